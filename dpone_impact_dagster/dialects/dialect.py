@@ -1,0 +1,98 @@
+"""How each engine spells names and text."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from dpone_impact_dagster.model.tables import TableName
+
+
+class Dialect(Struct, frozen=True, kw_only=True):
+    engine: str
+    # The name that sqlglot knows it by; empty for standard SQL.
+    sqlglot: str
+    # What happens to an unquoted name. `ignore` also disregards the case of quoted ones.
+    case: Literal["keep", "lower", "upper", "ignore"]
+    columns_ignore_case: bool = False
+    # Opening marks of a quoted name; we write the first.
+    name_quotes: str = '"'
+    backslash_escapes: bool = False
+    default_schema: str = ""
+
+    def fold(self, name: str, *, quoted: bool = False) -> str:
+        """The name as the catalog compares it."""
+        if self.case == "ignore" or (self.case == "lower" and not quoted):
+            return name.lower()
+        return name.upper() if self.case == "upper" and not quoted else name
+
+    def fold_column(self, name: str, *, quoted: bool = False) -> str:
+        return name.lower() if self.columns_ignore_case else self.fold(name, quoted=quoted)
+
+    def table(self, parts: Sequence[str]) -> TableName:
+        """Name a table from its folded parts, outermost first."""
+        return TableName(*list(reversed(parts))[:3])
+
+    def quote(self, name: str) -> str:
+        opening = self.name_quotes[0]
+        closing = "]" if opening == "[" else opening
+        return opening + self._escaped(name, closing) + closing
+
+    def quote_table(self, table: TableName) -> str:
+        return ".".join(map(self.quote, table.parts))
+
+    def literal(self, text: str) -> str:
+        if self.engine == "postgres" and "\\" in text:
+            # An E-string means the same whatever `standard_conforming_strings` says.
+            return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+        return "'" + self._escaped(text, "'") + "'"
+
+    def _escaped(self, text: str, mark: str) -> str:
+        if self.backslash_escapes and mark != '"':
+            return text.replace("\\", "\\\\").replace(mark, "\\" + mark)
+        return text.replace(mark, mark * 2)
+
+
+_DIALECTS = {
+    dialect.engine: dialect
+    for dialect in (
+        Dialect(
+            engine="clickhouse",
+            sqlglot="clickhouse",
+            case="keep",
+            name_quotes='`"',
+            backslash_escapes=True,
+            default_schema="default",
+        ),
+        Dialect(engine="postgres", sqlglot="postgres", case="lower", default_schema="public"),
+        Dialect(engine="duckdb", sqlglot="duckdb", case="ignore", default_schema="main"),
+        Dialect(engine="snowflake", sqlglot="snowflake", case="upper", backslash_escapes=True),
+        Dialect(
+            engine="bigquery",
+            sqlglot="bigquery",
+            case="keep",
+            columns_ignore_case=True,
+            name_quotes="`",
+            backslash_escapes=True,
+        ),
+        Dialect(
+            engine="databricks",
+            sqlglot="databricks",
+            case="ignore",
+            name_quotes="`",
+            backslash_escapes=True,
+        ),
+        Dialect(
+            engine="mssql", sqlglot="tsql", case="ignore", name_quotes='["', default_schema="dbo"
+        ),
+        Dialect(engine="redshift", sqlglot="redshift", case="ignore", default_schema="public"),
+    )
+}
+_SPELLINGS = {"postgresql": "postgres", "sqlserver": "mssql", "chdb": "clickhouse"}
+
+
+def dialect_for(engine: str) -> Dialect:
+    """An engine that we know nothing of is read as standard SQL that ignores case."""
+    name = engine.strip().lower()
+    name = _SPELLINGS.get(name, name)
+    return _DIALECTS.get(name) or Dialect(engine=name, sqlglot="", case="ignore", name_quotes='"`')

@@ -1,0 +1,1 @@
+"""Frozen types, ids and errors, and reading a file into them."""

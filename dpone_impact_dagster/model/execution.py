@@ -1,0 +1,109 @@
+"""What passes between the gate and the code that runs SQL."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.findings import Finding
+
+
+class Authorization(Struct, frozen=True, kw_only=True):
+    """The gate's leave to run a migration. The ledger records all of it."""
+
+    impact_plan_id: str
+    # The whole plan as JSON, kept so that a started migration can resume against it.
+    plan: str
+    basis: Literal["approved", "emergency", "risk_free", "observed", "ungated"]
+    environment: str
+    approvers: tuple[str, ...] = ()
+    risks: tuple[Risk, ...] = ()
+    # The last phase that may run; None for all.
+    through_phase: str | None = None
+    # Columns, as `schema.table.column`, whose values a cast may change.
+    accept_loss: tuple[str, ...] = ()
+
+
+class Stage(StrEnum):
+    """How far a migration has come."""
+
+    PENDING = "pending"
+    PARTIAL = "partial"
+    APPLIED = "applied"
+    MARKED = "marked_applied"
+    ROLLED_BACK = "rolled_back"
+    ABANDONED = "abandoned"
+
+    @property
+    def finished(self) -> bool:
+        return self in (Stage.APPLIED, Stage.MARKED, Stage.ABANDONED)
+
+
+class StepReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    number: int
+    name: str
+    phase: str
+    operation_type: Literal["sql", "validation"]
+    sql: str
+    # `done` was done by an earlier run, and `started` has an intent but no outcome.
+    status: Literal["pending", "started", "executed", "done", "failed"]
+    error: str | None = None
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """What a target's ledger says of one migration."""
+
+    stage: Stage
+    steps: tuple[StepReport, ...] = ()
+    phases_done: tuple[str, ...] = ()
+    # The latest authorization, once a step has started.
+    authorization: Authorization | None = None
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """The result of an apply or a rollback. `stage` is where the migration stands afterwards."""
+
+    status: Literal[
+        "applied",
+        "phase_applied",
+        "already_applied",
+        "nothing_to_apply",
+        "dry_run",
+        "rolled_back",
+        "marked_applied",
+        "abandoned",
+        "awaiting_external",
+        "blocked",
+        "failed",
+        "outcome_unknown",
+    ]
+    migration: str
+    pack_id: str
+    stage: Stage
+    finished_at: datetime
+    impact_plan_id: str | None = None
+    basis: str | None = None
+    approvers: tuple[str, ...] = ()
+    phases_done: tuple[str, ...] = ()
+    operations: tuple[StepReport, ...] = ()
+    blockers: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    # A held lock or a lost connection: asking again later may be enough.
+    transient: bool = False
+
+
+class Rehearsal(Struct, frozen=True, kw_only=True):
+    """What happened in a scratch copy, and what the probes found in the live data."""
+
+    pack_id: str
+    # The migration's own SQL or validations failed, or a probe did.
+    blockers: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    operations: tuple[StepReport, ...] = ()
+    # One sentence for each probe that passed.
+    probes_passed: tuple[str, ...] = ()
+    consumers_built: tuple[str, ...] = ()
+    # Consumer id to the engine's error, for those that built before the migration and not after.
+    consumers_failed: dict[str, str] = {}

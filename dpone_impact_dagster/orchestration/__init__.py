@@ -1,0 +1,1 @@
+"""Assets, sensors and schedules. The only package that imports Dagster."""
