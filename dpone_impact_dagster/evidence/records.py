@@ -1,0 +1,67 @@
+"""The entries of a migration's history."""
+
+from datetime import datetime
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from dpone_impact_dagster.impact.decisions import Approval, Response
+from dpone_impact_dagster.model.execution import Outcome, Rehearsal, Stage
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.ids import short
+
+RECORD_FORMAT: Final = "dpone_impact.record.v1"
+RESPONSES = ("rejected", "revoked", "acknowledged")
+DECISIONS = ("approved", *RESPONSES)
+# A result's kind is the stage that it left the migration in.
+RESULTS = tuple(stage.value for stage in Stage)
+
+
+class Observation(Struct, frozen=True):
+    """What the gate said, or would have said."""
+
+    blockers: tuple[Finding, ...]
+    unowned_consumers: tuple[str, ...]
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    """One attempt to tell an owner."""
+
+    owner: str
+    event: str
+    error: str | None = None
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One event. Besides decisions and results, `kind` is planned, observed, rehearsed, started
+    or notified, and it says which of the optional fields is set."""
+
+    schema_version: Literal["dpone_impact.record.v1"]
+    kind: str
+    migration: str
+    pack_id: str
+    at: datetime
+    impact_plan_id: str | None = None
+    # The Dagster run that wrote it.
+    run_id: str | None = None
+    # Outside a project: the manifest that it was planned with, relative to the working folder.
+    manifest: str | None = None
+    approval: Approval | None = None
+    response: Response | None = None
+    outcome: Outcome | None = None
+    rehearsal: Rehearsal | None = None
+    observation: Observation | None = None
+    delivery: Delivery | None = None
+
+
+class Entry(Struct, frozen=True, order=True):
+    """What a record's file name says, so that a sensor rarely has to open one."""
+
+    time: str
+    kind: str
+    pack: str
+    digest: str
+    migration: str
+
+    def is_about(self, pack_id: str) -> bool:
+        return self.pack == short(pack_id)

@@ -1,0 +1,1 @@
+"""Plan and verdict: pure functions of changes, graph, policy, decisions and a clock."""

@@ -1,0 +1,130 @@
+"""The `schema_impact` block: what needs approval, and from whom."""
+
+from datetime import timedelta
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dpone_impact_dagster.impact.times import parse_duration
+from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.sources import Sources
+
+T = TypeVar("T")
+Mode = Literal["gate", "observe"]
+Tolerance = Literal["allow", "warn", "block"]
+_LENIENT_FIRST = ("observe", "allow", "warn", "block", "gate")
+
+
+class ApprovalRules(Struct, frozen=True, kw_only=True):
+    required_for: tuple[Risk, ...] = tuple(Risk)
+    auto_approve_safe: bool = False
+    require_owners: bool = False
+    max_ttl: str | None = None
+    allowed_signers: str | None = None
+    emergency_approvers: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.max_ttl is not None:
+            parse_duration(self.max_ttl)
+
+    @property
+    def longest_life(self) -> timedelta | None:
+        return parse_duration(self.max_ttl) if self.max_ttl else None
+
+
+class Team(Struct, frozen=True, kw_only=True):
+    members: tuple[str, ...] = ()
+    # An Apprise URL. It can hold a secret, so it reaches no plan.
+    channel: str | None = None
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    enabled: bool = True
+    mode: Mode = "gate"
+    unknown_dependency: Literal["warn", "block"] = "warn"
+    empty_graph: Tolerance = "warn"
+    approval: ApprovalRules = ApprovalRules()
+    sources: Sources = Sources()
+    # `default` names the owner of consumers that have none; every other key is a team.
+    owners: dict[str, str | Team] = {}
+    rehearse: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in self.owners.items():
+            if name == "default" and not isinstance(value, str):
+                raise ValueError("owners.default must be the name of an owner")
+            if name != "default" and isinstance(value, str):
+                raise ValueError(
+                    f"unknown key {name!r} under owners. Expected 'default', or a team with its "
+                    "members and channel."
+                )
+
+    @property
+    def enforced(self) -> bool:
+        return self.enabled and self.mode == "gate"
+
+    @property
+    def default_owner(self) -> str | None:
+        owner = self.owners.get("default")
+        return owner if isinstance(owner, str) else None
+
+    @property
+    def teams(self) -> dict[str, Team]:
+        return {name: team for name, team in self.owners.items() if isinstance(team, Team)}
+
+    def team(self, owner: str) -> Team:
+        return next((t for name, t in self.teams.items() if same_person(name, owner)), Team())
+
+    def speaks_for(self, person: str, owner: str) -> bool:
+        return any(same_person(person, name) for name in (owner, *self.team(owner).members))
+
+
+class FloorRules(Struct, frozen=True, kw_only=True):
+    required_for: tuple[Risk, ...] = ()
+    auto_approve_safe: bool = True
+    require_owners: bool = False
+    max_ttl: str | None = None
+    allowed_signers: str | None = None
+
+
+class Floor(Struct, frozen=True, kw_only=True):
+    """The least that an environment accepts. Each default is the most lenient value."""
+
+    mode: Mode = "observe"
+    unknown_dependency: Literal["warn", "block"] = "warn"
+    empty_graph: Tolerance = "allow"
+    approval: FloorRules = FloorRules()
+    rehearse: bool = False
+
+    def __post_init__(self) -> None:
+        if self.approval.max_ttl is not None:
+            parse_duration(self.approval.max_ttl)
+
+    def raise_(self, policy: Policy) -> Policy:
+        mine, theirs = self.approval, policy.approval
+        lives = [ttl for ttl in (mine.max_ttl, theirs.max_ttl) if ttl]
+        return replace(
+            policy,
+            enabled=policy.enabled or self.mode == "gate",
+            mode=_stricter(self.mode, policy.mode),
+            unknown_dependency=_stricter(self.unknown_dependency, policy.unknown_dependency),
+            empty_graph=_stricter(self.empty_graph, policy.empty_graph),
+            rehearse=self.rehearse or policy.rehearse,
+            approval=replace(
+                theirs,
+                required_for=tuple(dict.fromkeys(theirs.required_for + mine.required_for)),
+                auto_approve_safe=mine.auto_approve_safe and theirs.auto_approve_safe,
+                require_owners=mine.require_owners or theirs.require_owners,
+                max_ttl=min(lives, key=parse_duration, default=None),
+                allowed_signers=mine.allowed_signers or theirs.allowed_signers,
+            ),
+        )
+
+
+def same_person(one: str, other: str) -> bool:
+    return one.strip().casefold() == other.strip().casefold()
+
+
+def _stricter(one: T, other: T) -> T:
+    return max(one, other, key=lambda value: _LENIENT_FIRST.index(str(value)))

@@ -1,0 +1,1 @@
+"""Text, Markdown, HTML and the picture, from a plan or a verdict."""

@@ -1,0 +1,61 @@
+"""What a command has to say, before it is given a format. Every string in it is plain text."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+Tone = Literal["plain", "good", "warning", "bad"]
+
+# Control characters, and the marks that reorder text, can make one line look like another.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Listing(Struct, frozen=True):
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Notes(Struct, frozen=True):
+    title: str
+    items: Sequence[str]
+    tone: Tone = "plain"
+
+
+class Verbatim(Struct, frozen=True):
+    """Lines whose layout matters, such as SQL or a tree."""
+
+    title: str
+    text: str
+    language: str = ""
+
+
+Block = Listing | Notes | Verbatim
+
+
+class Page(Struct, frozen=True):
+    """Blocks with nothing in them are left out."""
+
+    headline: str
+    tone: Tone = "plain"
+    facts: Sequence[tuple[str, str]] = ()
+    blocks: Sequence[Block] = ()
+
+    def filled_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if _content(block)]
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(re.sub(r"[ \t]*\n\s*|\t", " ", text))
+
+
+def _content(block: Block) -> object:
+    if isinstance(block, Listing):
+        return block.rows
+    return block.items if isinstance(block, Notes) else block.text
