@@ -1,0 +1,18 @@
+"""Databases that migrations run on: one file per engine, behind `Target`."""
+
+from dpone_impact_dagster.targets.connection import Connection, connection_from, read_connection
+from dpone_impact_dagster.targets.registry import can_execute, open_target
+from dpone_impact_dagster.targets.target import Fault, Row, SqlError, TableState, Target
+
+__all__ = [
+    "Connection",
+    "Fault",
+    "Row",
+    "SqlError",
+    "TableState",
+    "Target",
+    "can_execute",
+    "connection_from",
+    "open_target",
+    "read_connection",
+]

@@ -1,0 +1,207 @@
+"""Reading ClickHouse's system tables."""
+
+import re
+from collections.abc import Sequence
+
+from dpone_impact_dagster.model.ids import fingerprint, short
+from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
+from dpone_impact_dagster.model.tables import EVERY_TABLE, Column, TableName, TableShape
+from dpone_impact_dagster.targets.catalog import dependent_id, in_order, tables_from
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, TableState, Target
+
+QUERY_LOG_DAYS = 30
+USERS_OWN = (
+    f"database NOT IN ('', 'system', 'information_schema', 'INFORMATION_SCHEMA', '{LEDGER_SCHEMA}')"
+)
+
+_QUOTED = r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"
+_NAME = r"`(?:[^`\\]|\\.)*`|\w+"
+_NULLABLE = re.compile(r"(LowCardinality\()?Nullable\(")
+_NO_UUID = "00000000-0000-0000-0000-000000000000"
+_NODE_TYPES = {"View": "view", "MaterializedView": "materialized_view", "Dictionary": "dictionary"}
+
+
+def where(target: Target, table: TableName) -> str:
+    literal = target.dialect.literal
+    name = "" if table.name == EVERY_TABLE else f" AND table = {literal(table.name)}"
+    return f"database = {literal(table.schema)}{name}"
+
+
+def split_outside(text: str, separator: str) -> list[str]:
+    """Split SQL that ClickHouse printed, except inside brackets and quotes."""
+    pieces, depth, start = [], 0, 0
+    for match in re.finditer(rf"{_QUOTED}|[(\[]|[)\]]|{re.escape(separator)}", text):
+        depth += (match[0] in "([") - (match[0] in ")]")
+        if depth == 0 and match[0] == separator:
+            pieces.append(text[start : match.start()])
+            start = match.end()
+    return [piece.strip() for piece in (*pieces, text[start:]) if piece.strip()]
+
+
+def read_shape(target: Target, table: TableName) -> TableShape | None:
+    here = where(target, table)
+    found = target.query(
+        "SELECT engine, engine_full, sorting_key, primary_key, partition_key"
+        f" FROM system.tables WHERE {here}"
+    )
+    if not found or table.name == EVERY_TABLE:
+        return None
+    engine, layout, order_by, primary_key, partition_by = found[0]
+    columns = target.query(f"SELECT name, type FROM system.columns WHERE {here} ORDER BY position")
+    layout, *settings = split_outside(layout, " SETTINGS ") or [""]
+    _, *ttl = split_outside(layout, " TTL ") or [""]
+    pairs = [item.partition(" = ") for text in settings for item in split_outside(text, ",")]
+    return TableShape(
+        columns=tuple(Column(name, type_, bool(_NULLABLE.match(type_))) for name, type_ in columns),
+        engine=engine,
+        order_by=tuple(split_outside(order_by, ",")),
+        primary_key=tuple(split_outside(primary_key, ",")),
+        partition_by=partition_by or None,
+        ttl=ttl[0] if ttl else None,
+        settings={name: value.strip("'") for name, _, value in pairs},
+    )
+
+
+def read_state(target: Target, table: TableName) -> TableState | None:
+    here = where(target, table)
+    if table.name == EVERY_TABLE:
+        name = target.dialect.literal(table.schema)
+        found = target.query(f"SELECT toString(uuid) FROM system.databases WHERE name = {name}")
+        return TableState(identity=found[0][0], definition="database") if found else None
+    found = target.query(
+        "SELECT toString(uuid), create_table_query, engine, notEmpty(dependencies_table)"
+        f" FROM system.tables WHERE {here}"
+    )
+    if not found:
+        return None
+    identity, definition, engine, feeds_views = found[0]
+    contents, mutations = None, []
+    if engine.endswith("MergeTree"):
+        # Merges change part names, but neither the highest block number nor, mostly, the rows.
+        parts = target.query(
+            "SELECT partition_id, max(greatest(max_block_number, data_version)), sum(rows)"
+            f" FROM system.parts WHERE {here} AND active AND rows > 0 GROUP BY 1 ORDER BY 1"
+        )
+        contents = short(fingerprint(parts)) if parts else ""
+        mutations = target.query(f"SELECT mutation_id, command FROM system.mutations WHERE {here}")
+    return TableState(
+        identity="" if identity == _NO_UUID else identity,
+        definition=short(fingerprint(definition)),
+        contents=contents,
+        mutations=dict(mutations),
+        feeds_views=bool(feeds_views),
+    )
+
+
+def unfinished_mutations(
+    target: Target, tables: Sequence[TableName]
+) -> list[tuple[TableName, str, str]]:
+    if not tables:
+        return []
+    rows = target.query(
+        "SELECT database, table, mutation_id, latest_fail_reason FROM system.mutations"
+        f" WHERE NOT is_done AND ({_any_of(target, tables)})"
+    )
+    return [(TableName(name, database), id_, failure) for database, name, id_, failure in rows]
+
+
+def replicated(target: Target, tables: Sequence[TableName]) -> list[str]:
+    if not tables:
+        return []
+    databases = ", ".join(target.dialect.literal(table.schema) for table in tables)
+    spreads = "match(engine, '^(Replicated|Shared)')"
+    rows = target.query(
+        "SELECT concat(database, '.', name), engine FROM system.tables"
+        f" WHERE {spreads} AND ({_any_of(target, tables)}) UNION ALL"
+        f" SELECT name, engine FROM system.databases WHERE {spreads} AND name IN ({databases})"
+    )
+    return sorted(f"{name} is {engine}" for name, engine in rows)
+
+
+def _any_of(target: Target, tables: Sequence[TableName]) -> str:
+    return " OR ".join(f"({where(target, table)})" for table in tables)
+
+
+def read_snapshot(target: Target, query_log: bool) -> Snapshot:
+    tables = tables_from(
+        target.query(
+            f"SELECT database, table, name FROM system.columns WHERE {USERS_OWN}"
+            " AND NOT startsWith(table, '.') ORDER BY position"
+        )
+    )
+    rows = target.query(
+        "SELECT database, name, engine, as_select, create_table_query FROM system.tables"
+        f" WHERE {USERS_OWN} AND engine IN {tuple(_NODE_TYPES)}"
+    )
+    columns = {read.table: read.columns for read in tables}
+    return Snapshot(
+        engine="clickhouse",
+        tables=tables,
+        dependents=in_order(_dependent(row, columns) for row in rows),
+        query_log=_readers(target, columns) if query_log else (),
+    )
+
+
+def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent:
+    database, name, engine, select, definition = row
+    table = TableName(name, database)
+    writes, reads = None, []
+    if engine == "MaterializedView":
+        head = split_outside(definition, " AS ")[0]
+        if match := re.search(rf"^(?:{_QUOTED}|[^'`(])*? TO ({_NAME})\.({_NAME})", head):
+            writes = TableName(_unquoted(match[2]), _unquoted(match[1]))
+    elif engine == "Dictionary":
+        source = definition.partition(" SOURCE(CLICKHOUSE(")[2]
+        options = {
+            key: _unquoted(value)
+            for key, value in re.findall(rf"(\w+) ({_QUOTED}|\w+)", source.split(")) L")[0])
+        }
+        select = options.get("QUERY")
+        if "TABLE" in options:
+            parent = TableName(options["TABLE"], options.get("DB") or database)
+            # An expression or a filter can name any column.
+            plain = "WHERE" not in options and " EXPRESSION " not in definition
+            reads = [TableRead(parent, columns.get(table, ()) if plain else ())]
+    return Dependent(
+        id=dependent_id(table),
+        node_type=_NODE_TYPES[engine],
+        table=table,
+        writes=writes,
+        sql=select or None,
+        reads=tuple(reads),
+    )
+
+
+def _unquoted(text: str) -> str:
+    if text[0] not in "'`":
+        return text
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), text[1:-1])
+
+
+def _readers(
+    target: Target, columns: dict[TableName, tuple[str, ...]]
+) -> tuple[QueryLogReader, ...]:
+    if not target.query("EXISTS TABLE system.query_log")[0][0]:
+        return ()
+    rows = target.query(
+        "SELECT user, arrayJoin(tables) AS read, count(), groupUniqArrayArray(columns)"
+        f" FROM system.query_log WHERE event_date >= today() - {QUERY_LOG_DAYS}"
+        " AND type = 'QueryFinish' AND query_kind = 'Select'"
+        " AND NOT startsWith(http_user_agent, 'dpone-impact') GROUP BY user, read ORDER BY ALL"
+    )
+    readers = []
+    for user, name, queries, logged in rows:
+        table = TableName(*reversed(_parts(name)[:2]))
+        if table in columns:
+            # A part of a column is logged under a longer name, such as `notes.size`.
+            used = {".".join(_parts(c)[2:]) + "." for c in logged if c.startswith(name + ".")}
+            read = [c for c in columns[table] if any(u.startswith(c + ".") for u in used)]
+            readers.append(
+                QueryLogReader(user=user, read=TableRead(table, tuple(read)), queries=queries)
+            )
+    return tuple(readers)
+
+
+def _parts(dotted: str) -> list[str]:
+    return [_unquoted(part) for part in re.findall(_NAME, dotted)]

@@ -1,0 +1,141 @@
+"""clickhouse-connect, for a server and for embedded chdb alike, with our errors."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client as Driver
+from clickhouse_connect.driver import exceptions
+
+from dpone_impact_dagster.model.errors import MissingExtraError
+from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.embedded import existing_path, open_when_free
+from dpone_impact_dagster.targets.target import Fault, Row, SqlError
+
+# The driver logs, to standard error by default, what it then raises.
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
+
+_FAULTS = {
+    "DEADLOCK_AVOIDED": Fault.BUSY,
+    "SESSION_IS_LOCKED": Fault.BUSY,
+    "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING": Fault.BUSY,
+    "ACCESS_DENIED": Fault.DENIED,
+}
+_HELD = re.compile("Cannot lock file|already initialized|Error initializing EmbeddedServer")
+_USE = re.compile(r"\s*USE\b", re.IGNORECASE)
+
+
+class Client:
+    def __init__(self, connection: Connection, *, session: bool = True) -> None:
+        self._connection = connection
+        if connection.path:
+            if not find_spec("chdb"):
+                raise MissingExtraError("Embedded ClickHouse", "chdb")
+            self._driver = open_when_free(connection, self._embedded)
+        else:
+            self._driver = self._server(session)
+        # A server's defaults return before the work is done.
+        wanted = {
+            "mutations_sync": 2,
+            "alter_sync": 2,
+            "lightweight_deletes_sync": 2,
+            "async_insert": 0,
+            "distributed_foreground_insert": 1,
+            "lock_acquire_timeout": max(connection.lock_timeout, 0.001),
+            "max_execution_time": connection.statement_timeout,
+        }
+        with self._errors():
+            for name, value in wanted.items():
+                known = self._driver.server_settings.get(name)
+                if known and not known.readonly:
+                    self._driver.set_client_setting(name, value)
+
+    def _embedded(self) -> Driver:
+        try:
+            return clickhouse_connect.get_client(
+                interface="chdb",
+                path=str(existing_path(self._connection)),
+                database=self._connection.database,
+            )
+        except exceptions.Error as error:
+            fault = Fault.BUSY if _HELD.search(str(error)) else Fault.REJECTED
+            raise SqlError(str(error), fault) from None
+
+    def _server(self, session: bool) -> Driver:
+        connection = self._connection
+        host = connection.host or "127.0.0.1"
+        port = connection.http_port or (8443 if connection.secure else 8123)
+        limit = connection.statement_timeout
+        options: dict[str, Any] = {
+            "username": connection.user or "default",
+            "password": connection.password.reveal(),
+            "database": connection.database,
+            "compress": bool(connection.compression),
+            "ca_cert": connection.ca_cert,
+            "connect_timeout": max(1, round(connection.connect_timeout)),
+            "send_receive_timeout": round(limit + 30) if limit else 30 * 86400,
+            "settings": {"session_timeout": 3600} if session else {},
+        }
+        try:
+            with self._errors():
+                return clickhouse_connect.get_client(
+                    host=host,
+                    port=port,
+                    interface="https" if connection.secure else "http",
+                    client_name="dpone-impact",
+                    autogenerate_session_id=session,
+                    query_retries=0,
+                    **options,
+                )
+        except SqlError as error:
+            hint = " We use HTTP: check 'http_port', not 'port'." if error.transient else ""
+            message = f"Cannot connect to ClickHouse at {host}:{port}: {error}.{hint}"
+            raise SqlError(message, error.fault) from None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.ClickHouseError, exceptions.StreamFailureError, OSError) as error:
+            text = self._connection.redact(str(error))
+            # Without ClickHouse's own error code the answer is not from it, but from the network.
+            if match := re.search(r"Code: \d+\. (?:DB::\w+: )?(.*)", text, re.DOTALL):
+                message = re.sub(r" \((version|for url) .*", "", match[1], flags=re.DOTALL).strip()
+                name = getattr(error, "name", None) or ""
+                raise SqlError(message, _FAULTS.get(name, Fault.REJECTED)) from None
+            raise SqlError(text, Fault.REJECTED if self._connection.path else Fault.LOST) from None
+
+    def query(self, sql: str) -> list[Row]:
+        with self._errors():
+            return [tuple(row) for row in self._driver.query(sql).result_rows]
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        with self._errors(), self._driver.query_rows_stream(sql) as rows:
+            yield from map(tuple, rows)
+
+    def execute(self, sql: str, query_id: str | None = None) -> None:
+        with self._errors():
+            if not _USE.match(sql):
+                self._driver.raw_query(sql, settings={"query_id": query_id} if query_id else None)
+                return
+            # Each request names its database, which would overrule the session's.
+            self._driver.raw_query(sql, use_database=False)
+            name = self._driver.raw_query(
+                "SELECT currentDatabase()", fmt="RawBLOB", use_database=False
+            )
+            self._driver.database = name.decode()
+
+    def export(self, sql: str) -> bytes:
+        with self._errors():
+            return self._driver.raw_query(sql, fmt="Native")
+
+    def load(self, table: str, data: bytes) -> None:
+        with self._errors():
+            self._driver.raw_insert(table, insert_block=data, fmt="Native")
+
+    def close(self) -> None:
+        self._driver.close()

@@ -1,0 +1,137 @@
+"""ClickHouse: no transactions, so every step leaves evidence in the catalog instead."""
+
+import math
+import re
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.targets.clickhouse import catalog
+from dpone_impact_dagster.targets.clickhouse.client import Client
+from dpone_impact_dagster.targets.clickhouse.lock import STATEMENT_ID, TableLock, running_statements
+from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.embedded import thread_lock
+from dpone_impact_dagster.targets.target import Fault, Row, SqlError, TableState, Target, poll
+
+_SPREADS = re.compile(
+    r"\bON\s+CLUSTER\b|\bENGINE\s*=?\s*(?:Replicated|Shared)\w*", flags=re.IGNORECASE
+)
+
+
+class ClickHouseTarget(Target):
+    transactional = False
+    ledger_options = "ENGINE = MergeTree SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
+
+    def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
+        super().__init__(connection, read_only=read_only)
+        self._client = self._connect()
+        self._lock = TableLock(self)
+
+    def _connect(self) -> Client:
+        return Client(self.connection)
+
+    def query(self, sql: str) -> list[Row]:
+        return self._client.query(sql)
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        return self._client.stream(sql)
+
+    def execute(self, sql: str) -> None:
+        if self.read_only:
+            raise SqlError("this target was opened read-only", Fault.DENIED)
+        self._client.execute(sql, f"{STATEMENT_ID}{uuid.uuid4()}")
+
+    def close(self) -> None:
+        self._client.close()
+
+    def reset_session(self) -> None:
+        with closing(self._client):
+            self._client = self._connect()
+
+    def lock(self, holder: str) -> AbstractContextManager[None]:
+        if self.connection.path:
+            return thread_lock(self.connection, holder)
+        return self._lock.held(holder)
+
+    def check_lock(self) -> None:
+        self._lock.check()
+
+    def unlock(self) -> str:
+        return super().unlock() if self.connection.path else self._lock.force()
+
+    def locate(self, table: TableName) -> TableName:
+        return TableName(table.name, table.schema or self.query("SELECT currentDatabase()")[0][0])
+
+    def shape(self, table: TableName) -> TableShape | None:
+        return catalog.read_shape(self, self.locate(table))
+
+    def observe(self, table: TableName) -> TableState | None:
+        return catalog.read_state(self, self.locate(table))
+
+    def snapshot(self, query_log: bool = False) -> Snapshot:
+        return catalog.read_snapshot(self, query_log)
+
+    def check_reach(self, tables: Collection[TableName], statements: Sequence[str]) -> None:
+        named = self.connection.replicated_host
+        if named is None:
+            spreading = [match[0] for sql in statements if (match := _SPREADS.search(sql))]
+            spreading += catalog.replicated(self, [self.locate(table) for table in tables])
+            if not spreading:
+                return
+        [(host,)] = self.query("SELECT hostName()")
+        if named is None:
+            raise Refusal(
+                f"This migration reaches other replicas ({spreading[0]}), but the lock and the "
+                "ledger live on one server, so an applier on another could run it again. Point "
+                f"every applier at this one and add `replicated_host: {host}` to the connection.",
+                code="replicated",
+            )
+        if named != host:
+            raise Refusal(
+                f"The connection names replicated_host {named}, but {host} answered, and the lock "
+                f"and the ledger are not there. Connect to {named} itself, not a load balancer.",
+                code="replicated",
+            )
+
+    def await_background_work(self, tables: Collection[TableName]) -> None:
+        located = [self.locate(table) for table in tables]
+
+        def quiet() -> bool:
+            unfinished = catalog.unfinished_mutations(self, located)
+            for table, mutation, failure in unfinished:
+                if failure:
+                    raise SqlError(self._stuck(table, mutation, failure))
+            return not unfinished and not running_statements(self)
+
+        if not poll(quiet, self.connection.statement_timeout or math.inf):
+            raise SqlError(
+                "a statement or mutation is still running after the statement_timeout; "
+                "see system.processes and system.mutations",
+                Fault.BUSY,
+            )
+
+    def _stuck(self, table: TableName, mutation: str, failure: str) -> str:
+        return (
+            f"the mutation {mutation} on {table} is stuck ({failure.splitlines()[0]}). ClickHouse "
+            f"does not undo it. End it with KILL MUTATION WHERE {catalog.where(self, table)} AND "
+            f"mutation_id = {self.dialect.literal(mutation)}, and change a retyped column back"
+        )
+
+    def row_hash(self, expressions: Sequence[str]) -> str:
+        # Hashing the values themselves gives NULL for any row that holds one.
+        return f"toInt128(sipHash64(toString(tuple({', '.join(expressions)}))))"
+
+    def activity(self) -> str | None:
+        with closing(Client(self.connection, session=False)) as watcher:
+            [(rows, total, parts)] = watcher.query(
+                "SELECT sum(read_rows), sum(total_rows_approx),"
+                " (SELECT sum(parts_to_do) FROM system.mutations WHERE NOT is_done)"
+                " FROM system.processes WHERE query_id != queryID() AND "
+                + ("1" if self.connection.path else f"startsWith(query_id, '{STATEMENT_ID}')")
+            )
+        if rows:
+            return f"{rows:,} of about {max(rows, total):,} rows read"
+        return f"{parts:,} parts left to rewrite" if parts else None

@@ -1,0 +1,140 @@
+"""A DuckDB file."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+import duckdb
+
+from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.duckdb.catalog import read_snapshot
+from dpone_impact_dagster.targets.embedded import existing_path, open_when_free, thread_lock
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Fault, Row, SqlError, Target
+
+_HELD = ("Could not set lock", "different configuration", "being used by another process")
+
+
+class DuckDBTarget(Target):
+    def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
+        super().__init__(connection, read_only=read_only)
+        self._file = open_when_free(connection, self._connect)
+        self._session = self._new_session()
+        self.database: str = self.query("SELECT current_database()")[0][0]
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        try:
+            return duckdb.connect(existing_path(self.connection), read_only=self.read_only)
+        except duckdb.Error as error:
+            raise _translated(error) from None
+
+    def _new_session(self) -> duckdb.DuckDBPyConnection:
+        session = self._file.cursor()
+        session.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+        return session
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        limit = self.connection.statement_timeout
+        timer = threading.Timer(limit, self._session.interrupt)
+        timer.daemon = True
+        if limit:
+            timer.start()
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise SqlError(f"stopped after the statement_timeout of {limit:g} s") from None
+        except duckdb.Error as error:
+            raise _translated(error) from None
+        finally:
+            timer.cancel()
+
+    def query(self, sql: str) -> list[Row]:
+        with self._statement():
+            return self._session.execute(sql).fetchall()
+
+    def execute(self, sql: str) -> None:
+        # A SELECT is lazy: it has not run, or failed, until its rows are fetched.
+        for _ in self.stream(sql):
+            pass
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        with self._statement():
+            result = self._session.execute(sql)
+            while rows := result.fetchmany(10_000):
+                yield from rows
+
+    def lock(self, holder: str) -> AbstractContextManager[None]:
+        return thread_lock(self.connection, holder)
+
+    def close(self) -> None:
+        self._session.close()
+        self._file.close()
+
+    def reset_session(self) -> None:
+        self._session.close()
+        self._session = self._new_session()
+
+    def ledger_table(self) -> TableName:
+        return TableName("ledger", LEDGER_SCHEMA, self.database)
+
+    def locate(self, table: TableName) -> TableName:
+        if table.database:
+            return table
+        name, prefix = (self.dialect.literal(part.lower()) for part in (table.name, table.schema))
+        # Of two parts, the first is a schema or else a database.
+        place = (
+            f"(lower(table_schema) = {prefix} AND table_catalog = current_database())"
+            f" OR (lower(table_catalog) = {prefix} AND table_schema = 'main')"
+            if table.schema
+            else "in_search_path(table_catalog, table_schema)"
+        )
+        found = self.query(
+            "SELECT table_name, table_schema, table_catalog FROM information_schema.tables"
+            f" WHERE lower(table_name) = {name} AND ({place})"
+            " ORDER BY table_catalog <> 'temp', table_schema <> current_schema(),"
+            " list_position(current_schemas(true), table_schema)"
+        )
+        if found:
+            return TableName(*found[0])
+        [(database, schema)] = self.query("SELECT current_database(), current_schema()")
+        if table.schema.lower() == database.lower():
+            return TableName(table.name, "main", database)
+        return TableName(table.name, table.schema or schema, database)
+
+    def shape(self, table: TableName) -> TableShape | None:
+        table = self.locate(table)
+        database, schema, name = (self.dialect.literal(part) for part in table.parts)
+        rows = self.query(
+            "SELECT column_name, data_type, is_nullable FROM duckdb_columns()"
+            f" WHERE lower(database_name) = lower({database})"
+            f" AND lower(schema_name) = lower({schema}) AND lower(table_name) = lower({name})"
+            " ORDER BY column_index"
+        )
+        return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
+
+    def row_hash(self, expressions: Sequence[str]) -> str:
+        return f"md5_number(CAST(row({', '.join(expressions)}) AS VARCHAR)) >> 64"
+
+    def activity(self) -> str | None:
+        percent = self._session.query_progress()
+        return f"{percent:.0f}% done" if percent >= 0 else None
+
+    def snapshot(self, query_log: bool = False) -> Snapshot:
+        return read_snapshot(self)
+
+
+def _translated(error: duckdb.Error) -> SqlError:
+    message = str(error).split("\n\nLINE ")[0].strip()
+    if isinstance(error, duckdb.IOException | duckdb.ConnectionException) and any(
+        sign in message for sign in _HELD
+    ):
+        return SqlError(message, Fault.BUSY)
+    if isinstance(error, duckdb.TransactionException) and "onstraint" not in message:
+        return SqlError(message, Fault.NEEDS_COMMIT)
+    if isinstance(error, duckdb.PermissionException):
+        return SqlError(message, Fault.DENIED)
+    if "does not exist in the referenced table" in message:
+        return SqlError(message, Fault.DANGLING)
+    return SqlError(message)

@@ -1,0 +1,3 @@
+from dpone_impact_dagster.targets.postgres.session import PostgresTarget
+
+__all__ = ["PostgresTarget"]

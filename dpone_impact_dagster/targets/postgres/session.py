@@ -1,0 +1,230 @@
+"""PostgreSQL, where a phase and its ledger rows commit together."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
+from dpone_impact_dagster.targets.target import (
+    Fault,
+    Row,
+    SqlError,
+    TableState,
+    Target,
+    lock_held,
+    poll,
+)
+
+# The advisory lock's two keys: "dpon", "impa".
+_CLASS, _OBJECT = 0x64706F6E, 0x696D7061
+_FAULTS = {
+    "25001": Fault.NEEDS_COMMIT,  # cannot run inside a transaction block
+    "2D000": Fault.NEEDS_COMMIT,  # a procedure that commits
+    "55P04": Fault.NEEDS_COMMIT,  # a new enum value
+    "55P03": Fault.BUSY,
+    "40P01": Fault.BUSY,
+    "40001": Fault.BUSY,
+    "42501": Fault.DENIED,
+    "23503": Fault.DANGLING,
+}
+_ALONE = re.compile(
+    r"\s*(VACUUM|(CREATE\s+(UNIQUE\s+)?|DROP\s+)INDEX\s+CONCURRENTLY|REINDEX\b.*\bCONCURRENTLY)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class PostgresTarget(Target):
+    def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
+        super().__init__(connection, read_only=read_only)
+        self._session = self._connect()
+        self._backend = self._session.info.backend_pid
+        self._locked = False
+        self._configure()
+
+    def _connect(self) -> psycopg.Connection[Row]:
+        connection = self.connection
+        try:
+            return psycopg.connect(
+                host=connection.host or "127.0.0.1",
+                port=connection.port,
+                dbname=connection.database,
+                user=connection.user,
+                password=connection.password.reveal() or None,
+                sslmode=connection.sslmode or ("verify-full" if connection.secure else None),
+                sslrootcert=connection.ca_cert,
+                connect_timeout=max(2, round(connection.connect_timeout)),
+                application_name="dpone-impact",
+                client_encoding="utf8",
+                autocommit=True,
+                prepare_threshold=None,
+            )
+        except psycopg.Error as error:
+            reason = connection.redact(" ".join(str(error).split()))
+            fault = Fault.REJECTED if "FATAL" in reason else Fault.LOST
+            raise SqlError(f"Cannot connect to PostgreSQL: {reason}", fault) from None
+
+    def _configure(self) -> None:
+        self.execute(f"SET lock_timeout = {max(1, round(self.connection.lock_timeout * 1000))}")
+        limit = min(round(self.connection.statement_timeout * 1000), 2**31 - 1)
+        self.execute(f"SET statement_timeout = {limit}")
+        if self.read_only:
+            self.execute("SET default_transaction_read_only = on")
+        # Ends the statement of a dead applier, and so frees its lock. Not on every platform.
+        with suppress(SqlError):
+            self.execute("SET client_connection_check_interval = 500")
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            said = (error.diag.message_primary or str(error), error.diag.message_detail)
+            message = self.connection.redact(": ".join(filter(None, said)))
+            fault = _FAULTS.get(error.sqlstate or "", Fault.REJECTED)
+            if "pending trigger events" in message:
+                fault = Fault.NEEDS_COMMIT
+            raise SqlError(message, Fault.LOST if self._session.closed else fault) from None
+
+    @property
+    def _in_transaction(self) -> bool:
+        return self._session.info.transaction_status == TransactionStatus.INTRANS
+
+    def query(self, sql: str) -> list[Row]:
+        # A savepoint, so that a failed probe does not end the transaction around it.
+        with self._errors(), self._session.transaction() if self._in_transaction else nullcontext():
+            cursor = self._session.execute(sql.encode())
+            return cursor.fetchall() if cursor.description else []
+
+    def execute(self, sql: str) -> None:
+        # Binary results need the extended protocol, which refuses two statements in one string.
+        with self._errors():
+            self._session.execute(sql.encode(), binary=True)
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        with self._errors(), self._session.transaction(force_rollback=True):
+            self._session.execute("SET TRANSACTION READ ONLY")
+            yield from self._session.cursor().stream(sql.encode())
+
+    def close(self) -> None:
+        self._session.close()
+
+    def runs_alone(self, sql: str) -> bool:
+        return bool(_ALONE.match(sql))
+
+    def reset_session(self) -> None:
+        for sql in ("RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL", "DISCARD TEMP"):
+            self.execute(sql)
+        self._configure()
+
+    def record(self, sql: str) -> None:
+        [(role,)] = self.query("SELECT current_setting('role')")
+        if role == "none":
+            self.execute(sql)
+            return
+        with self._errors(), self._session.transaction():
+            self.execute("SET LOCAL ROLE NONE")
+            self.execute(sql)
+            self.execute(f"SET LOCAL ROLE {self.dialect.quote(role)}")
+
+    @contextmanager
+    def lock(self, holder: str) -> Iterator[None]:
+        # Polled: waiting inside pg_advisory_lock deadlocks with the holder's concurrent index.
+        take = f"SELECT pg_try_advisory_lock({_CLASS}, {_OBJECT})"
+        if not poll(lambda: self.query(take)[0][0], self.connection.lock_timeout):
+            holders = self._holders()
+            raise lock_held(holders[0][1] if holders else "it has just finished")
+        self._locked = True
+        try:
+            yield
+        finally:
+            self._locked = False
+            with suppress(SqlError):
+                self.query(f"SELECT pg_advisory_unlock({_CLASS}, {_OBJECT})")
+
+    def _holders(self) -> list[Row]:
+        return self.query(
+            "SELECT pid, format('backend %s of %s, connected since %s', pid, usename,"
+            " date_trunc('second', backend_start)) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+            f" WHERE locktype = 'advisory' AND classid = {_CLASS} AND objid = {_OBJECT}"
+            " AND granted AND datname = current_database()"
+        )
+
+    def check_lock(self) -> None:
+        if self._locked and [pid for pid, _ in self._holders()] != [self._pid()]:
+            raise Refusal(
+                "This session no longer holds the applier's lock, so it stopped between two steps. "
+                "Connect to PostgreSQL itself, not through a transaction pooler, and apply again.",
+                code="lock_lost",
+            )
+
+    def _pid(self) -> int:
+        return int(self.query("SELECT pg_backend_pid()")[0][0])
+
+    def unlock(self) -> str:
+        for pid, holder in self._holders():
+            raise Refusal(
+                f"The lock is held by a session that is still connected: {holder}. PostgreSQL "
+                f"frees it when that ends. If it is dead: SELECT pg_terminate_backend({pid})",
+                code="lock_held",
+            )
+        return "Nothing to unlock: no applier holds this target's lock."
+
+    def _oid(self, table: TableName) -> str:
+        name = self.dialect.quote_table(TableName(table.name, table.schema))
+        return f"to_regclass({self.dialect.literal(name)})"
+
+    def locate(self, table: TableName) -> TableName:
+        if table.schema:
+            return TableName(table.name, table.schema)
+        [(schema,)] = self.query(
+            "SELECT coalesce((SELECT nspname FROM pg_class c JOIN pg_namespace n"
+            f" ON n.oid = relnamespace WHERE c.oid = {self._oid(table)}), current_schema(), '')"
+        )
+        return TableName(table.name, schema)
+
+    def shape(self, table: TableName) -> TableShape | None:
+        rows = self.query(
+            "SELECT attname, format_type(atttypid, atttypmod), NOT attnotnull FROM pg_attribute"
+            f" WHERE attrelid = {self._oid(table)} AND attnum > 0 AND NOT attisdropped"
+            " ORDER BY attnum"
+        )
+        return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
+
+    def observe(self, table: TableName) -> TableState | None:
+        [(oid,)] = self.query(f"SELECT {self._oid(table)}::oid")
+        if oid is None:
+            return None
+        indexes = self.query(
+            "SELECT relname, indisvalid FROM pg_index JOIN pg_class c ON c.oid = indexrelid"
+            f" WHERE indrelid = {oid}"
+        )
+        return TableState(identity=str(oid), indexes=dict(indexes))
+
+    def hold_writers(self, table: TableName) -> None:
+        if self._in_transaction:
+            name = self.dialect.quote_table(table)
+            self.execute(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
+
+    def row_hash(self, expressions: Sequence[str]) -> str:
+        return f"hashtextextended(ROW({', '.join(expressions)})::text, 0)"
+
+    def activity(self) -> str | None:
+        with self._errors(), closing(self._connect()) as watcher:
+            row = watcher.execute(
+                "SELECT CASE WHEN wait_event_type = 'Lock' THEN 'waiting for a lock of backend '"
+                " || array_to_string(pg_blocking_pids(pid), ', ') ELSE phase END"
+                " FROM pg_stat_activity LEFT JOIN pg_stat_progress_create_index USING (pid)"
+                " WHERE pid = %s",
+                [self._backend],
+            ).fetchone()
+        return row[0] if row else None
+
+    def snapshot(self, query_log: bool = False) -> Snapshot:
+        return read_snapshot(self)

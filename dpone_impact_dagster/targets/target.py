@@ -1,0 +1,182 @@
+"""What the applier needs from a database."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from enum import Enum, auto
+from typing import Any
+
+from msgspec import Struct
+
+from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.model.errors import ImpactError, Refusal
+from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.targets.connection import Connection
+
+Row = tuple[Any, ...]
+
+LEDGER_SCHEMA = "dpone_impact"
+
+
+class Fault(Enum):
+    REJECTED = auto()
+    # No answer came, so the statement may have run.
+    LOST = auto()
+    # It gave up waiting for a lock.
+    BUSY = auto()
+    # It cannot share a transaction with what came before it.
+    NEEDS_COMMIT = auto()
+    # It needs a privilege or something outside the database.
+    DENIED = auto()
+    # A foreign key found no row.
+    DANGLING = auto()
+
+
+class SqlError(ImpactError):
+    def __init__(self, message: str, fault: Fault = Fault.REJECTED) -> None:
+        super().__init__(message, code="sql_error", transient=fault in (Fault.LOST, Fault.BUSY))
+        self.fault = fault
+
+
+class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the catalog says of a table. Two of these show whether a statement ran in between."""
+
+    # Stays with the data through a rename.
+    identity: str = ""
+    definition: str = ""
+    # Differs once rows were written; None where the engine cannot tell.
+    contents: str | None = None
+    # Id to command, for changes that the engine carries out in the background.
+    mutations: dict[str, str] = {}
+    # Name to whether it is valid.
+    indexes: dict[str, bool] = {}
+    # Rows written to it flow on into other tables.
+    feeds_views: bool = False
+
+
+class Target(ABC):
+    """An open database. An engine implements the five abstract methods; the rest are optional."""
+
+    # Whether DDL can commit together with a ledger row.
+    transactional = True
+    # What follows the column list when the ledger is created.
+    ledger_options = ""
+
+    def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
+        self.connection = connection
+        self.read_only = read_only
+        self.dialect = dialect_for(connection.type)
+
+    @abstractmethod
+    def query(self, sql: str) -> list[Row]:
+        """Raises `SqlError`, as `execute` does."""
+
+    @abstractmethod
+    def execute(self, sql: str) -> None:
+        """Send one statement, as written and at most once."""
+
+    @abstractmethod
+    def shape(self, table: TableName) -> TableShape | None: ...
+
+    @abstractmethod
+    def lock(self, holder: str) -> AbstractContextManager[None]:
+        """Keep every other applier out, or raise a transient `Refusal`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def unlock(self) -> str:
+        return "Nothing to unlock: this engine frees the lock when its holder ends."
+
+    def check_lock(self) -> None:  # noqa: B027
+        """Raise if the lock can be taken from a living holder, and was."""
+
+    def stream(self, sql: str) -> Iterator[Row]:
+        """The rows of a query that may be too large to hold."""
+        return iter(self.query(sql))
+
+    @contextmanager
+    def transaction(self, begin: str = "BEGIN") -> Iterator[None]:
+        self.execute(begin)
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(SqlError):
+                self.execute("ROLLBACK")
+            raise
+
+    def runs_alone(self, sql: str) -> bool:
+        """Whether the statement is known not to work inside a transaction."""
+        return False
+
+    def reset_session(self) -> None:  # noqa: B027
+        """Forget what a migration left in the session: its schema, settings, temporary tables."""
+
+    def locate(self, table: TableName) -> TableName:
+        """The full name that `table` has in this session now."""
+        return table
+
+    def ledger_table(self) -> TableName:
+        return TableName("ledger", LEDGER_SCHEMA)
+
+    def record(self, sql: str) -> None:
+        """Write to the ledger, whatever role the migration has taken."""
+        self.execute(sql)
+
+    def check_reach(self, tables: Collection[TableName], statements: Sequence[str]) -> None:  # noqa: B027
+        """Raise a `Refusal` if the statements reach further than the lock does."""
+
+    def observe(self, table: TableName) -> TableState | None:
+        shape = self.shape(table)
+        return None if shape is None else TableState(definition=repr(shape))
+
+    def await_background_work(self, tables: Collection[TableName]) -> None:  # noqa: B027
+        """Return once nothing that an applier started is still changing the tables."""
+
+    def hold_writers(self, table: TableName) -> None:  # noqa: B027
+        """Keep others from writing to the table until this transaction ends, where possible."""
+
+    def row_hash(self, expressions: Sequence[str]) -> str:
+        """SQL for a number that depends on every value and NULL. The default only counts rows."""
+        return "1"
+
+    def activity(self) -> str | None:
+        """How far the running statement is. Called from another thread."""
+        return None
+
+    def snapshot(self, query_log: bool = False) -> Snapshot:
+        raise ImpactError(f"The {self.connection.type} target cannot read its catalog.")
+
+    def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager["Scratch"]:
+        """A throwaway copy of at least the tables that `sql` names, cut off from this database."""
+        raise ImpactError(f"The {self.connection.type} target cannot make a scratch copy.")
+
+
+class Scratch(Struct, frozen=True, kw_only=True):
+    target: Target
+    # Every row was copied, so results there are results here.
+    complete: bool
+    # What could not be copied, and why.
+    gaps: tuple[str, ...] = ()
+
+
+def poll(attempt: Callable[[], bool], seconds: float) -> bool:
+    """Try until `attempt` succeeds or the time is up."""
+    deadline, pause = time.monotonic() + seconds, 0.02
+    while not attempt():
+        if (left := deadline - time.monotonic()) <= 0:
+            return False
+        time.sleep(min(pause, left))
+        pause = min(pause * 2, 1)
+    return True
+
+
+def lock_held(holder: str, next_step: str = "Try again when it has finished.") -> Refusal:
+    return Refusal(
+        f"Another applier holds this target's lock: {holder}. Nothing was run. {next_step}",
+        code="lock_held",
+        transient=True,
+    )

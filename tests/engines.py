@@ -1,0 +1,119 @@
+"""Real, empty databases for tests. Import the fixtures that a test module uses:
+
+    from tests.engines import clickhouse_db, duckdb_db, postgres_db, postgres_server, any_db
+
+Each gives a `Database`, which opens the engine only while it is used, so that another process
+can take its turn. Ruff reads the arguments as redefinitions: import them in a conftest.py.
+"""
+
+import json
+import socket
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from dpone_impact_dagster.targets import connection_from, open_target
+from tests.needs import missing
+
+ENGINES = ("duckdb", "clickhouse", "postgres")
+
+
+@dataclass
+class Database:
+    settings: dict  # what a connection file would hold
+    folder: Path
+
+    @property
+    def engine(self):
+        return self.settings["type"]
+
+    @property
+    def connection(self):
+        return connection_from(self.settings, self.folder, "test connection")
+
+    @property
+    def file(self):
+        """A connection file for --target-connection."""
+        path = self.folder / f"{self.engine}-connection.json"
+        path.write_text(json.dumps(self.settings))
+        return path
+
+    def but(self, **settings):
+        return Database(self.settings | settings, self.folder)
+
+    def open(self, *, read_only=False):
+        return open_target(self.connection, read_only=read_only)
+
+    def run(self, *statements):
+        with self.open() as target:
+            for sql in statements:
+                target.execute(sql)
+
+    def rows(self, sql):
+        with self.open() as target:
+            return target.query(sql)
+
+    def columns(self, table):
+        """The column names of `schema.table`, or None if there is no such table."""
+        with self.open() as target:
+            shape = target.shape(target.dialect.table(table.split(".")))
+        return shape and [column.name for column in shape.columns]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def new_duckdb(folder):
+    import duckdb
+
+    duckdb.connect(folder / "warehouse.duckdb").close()
+    return Database({"type": "duckdb", "path": str(folder / "warehouse.duckdb")}, folder)
+
+
+def new_clickhouse(folder):
+    (folder / "clickhouse").mkdir()
+    return Database({"type": "clickhouse", "path": str(folder / "clickhouse")}, folder)
+
+
+def new_postgres(server, folder):
+    name = f"test_{uuid.uuid4().hex[:12]}"
+    with open_target(server) as target:
+        target.execute(f"CREATE DATABASE {name}")
+    login = {"user": server.user, "password": server.password.reveal()}
+    place = {"host": server.host, "port": server.port, "database": name}
+    return Database({"type": "postgres", **place, **login}, folder)
+
+
+@pytest.fixture
+def duckdb_db(tmp_path):
+    return new_duckdb(tmp_path)
+
+
+@pytest.fixture
+def clickhouse_db(tmp_path):
+    return new_clickhouse(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from dpone_impact_dagster.targets.postgres.cluster import programs, throwaway_server
+
+    if programs() is None:
+        missing("PostgreSQL")
+    with throwaway_server(free_port()) as superuser:
+        yield superuser
+
+
+@pytest.fixture
+def postgres_db(postgres_server, tmp_path):
+    return new_postgres(postgres_server, tmp_path)
+
+
+@pytest.fixture(params=ENGINES)
+def any_db(request):
+    return request.getfixturevalue(f"{request.param}_db")
