@@ -1,0 +1,17 @@
+"""Who reads a table, column by column, from every kind of evidence."""
+
+from dpone_impact_dagster.lineage.derivations import derivations
+from dpone_impact_dagster.lineage.graph import Graph
+from dpone_impact_dagster.lineage.loading import evidence_files, load_graph
+from dpone_impact_dagster.lineage.sources.plugins import SourcePlugin
+from dpone_impact_dagster.lineage.tracing import readers, trace
+
+__all__ = [
+    "Graph",
+    "SourcePlugin",
+    "derivations",
+    "evidence_files",
+    "load_graph",
+    "readers",
+    "trace",
+]

@@ -1,0 +1,139 @@
+"""One reader meets the damage to its inputs: what happens to it, and what does it pass on?"""
+
+from collections.abc import Iterable, Mapping, Set
+
+from dpone_impact_dagster.lineage.damage import (
+    TO_THE_TABLE,
+    Harm,
+    Hit,
+    Mark,
+    Taint,
+    passed_on,
+)
+from dpone_impact_dagster.lineage.graph import Graph
+from dpone_impact_dagster.lineage.names import Name
+from dpone_impact_dagster.lineage.nodes import Node, Query, Reach, Read, Storage, Use
+from dpone_impact_dagster.model.blast_radius import Effect
+
+_TABLE_HITS = {
+    Harm.MISSING: (Effect.BREAKS, "which can no longer be read"),
+    Harm.ROWS: (Effect.CHANGES, "whose rows can differ"),
+    Harm.UNKNOWN: (Effect.UNKNOWN, "where the effect is unknown"),
+}
+_WHAT_HAPPENS = {
+    Harm.GONE: "loses {}",
+    Harm.ADDED: "gains {}",
+    Harm.ORDER: "reorders its columns",
+    Harm.VALUES: "can change in {}",
+}
+
+
+class Assessment:
+    def __init__(
+        self, graph: Graph, node: Node, inputs: Mapping[Name, Set[Mark]], cascading: Set[int]
+    ) -> None:
+        self.hits: set[Hit] = set()
+        self.outputs: dict[Name, set[Mark]] = {name: set() for name in node.outputs}
+        # Why the node's SQL could not be followed.
+        self.problem = ""
+        self._graph, self._node, self._inputs, self._cascading = graph, node, inputs, cascading
+        marks = {mark for damage in inputs.values() for mark in damage}
+        by_column = {mark for mark in marks if mark.harm not in TO_THE_TABLE}
+        self._meet_tables(marks - by_column)
+        if node.query and not _adds_nothing(by_column, marks):
+            self._meet_query(node.query, by_column)
+        for read in node.reads if by_column else ():
+            self._meet_read(read)
+        self._settle()
+
+    def _damage(self, table: Name) -> Taint:
+        return frozenset(
+            mark
+            for name, marks in self._inputs.items()
+            if self._graph.same(name, table)
+            for mark in marks
+            if mark.harm not in TO_THE_TABLE
+        )
+
+    def _emit(
+        self, marks: Iterable[Mark], harm: Harm, column: str = "", table: Name | None = None
+    ) -> None:
+        passed = passed_on(marks, harm, self._node.id, column)
+        for name, output in self.outputs.items():
+            if table is None or table == name:
+                output |= passed
+
+    def _meet_tables(self, marks: Iterable[Mark]) -> None:
+        for mark in marks:
+            effect, clause = _TABLE_HITS[mark.harm]
+            self.hits.add(Hit(effect, mark, f"reads {mark.via}, {clause}"))
+            if mark.harm is not Harm.MISSING:
+                self._emit([mark], mark.harm)
+
+    def _give_up(self, marks: Iterable[Mark], why: str) -> None:
+        for mark in marks:
+            self.hits.add(Hit(Effect.UNKNOWN, mark, f"reads {mark.via}, and {why}"))
+            self._emit([mark], Harm.UNKNOWN)
+
+    def _meet_query(self, query: Query, marks: Set[Mark]) -> None:
+        self.problem = self._graph.queries.problem(self._node)
+        self._give_up(marks, f"its SQL {self.problem}")
+
+    def _meet_read(self, read: Read) -> None:
+        marks = self._damage(read.table)
+        for mark in marks:
+            named = [use for use in read.uses if _names(use, mark)]
+            for use in named:
+                self._meet_use(use, mark, read)
+            if read.reach is Reach.UNKNOWN:
+                if named:
+                    self._emit([mark], Harm.VALUES)
+                else:
+                    self._give_up([mark], self._node.caveat.partition(";")[0])
+            elif read.reach not in (Reach.NOTHING, Reach.AS_ITS_SQL_SAYS):
+                self._meet_unlisted(read.reach, mark)
+
+    def _meet_use(self, use: Use, mark: Mark, read: Read) -> None:
+        gone = mark.harm is Harm.GONE
+        effect = Effect.BREAKS if gone else Effect.CHANGES
+        self.hits.add(Hit(effect, mark, f"{use.verb} {mark.column or use.column}"))
+        if use.output:
+            stays_gone = gone and self._node.storage is Storage.LIVE_COLUMNS
+            self._emit([mark], Harm.GONE if stays_gone else Harm.VALUES, use.output, use.table)
+        elif read.reach is not Reach.AS_ITS_SQL_SAYS:
+            self._emit([mark], Harm.ROWS, table=use.table)
+
+    def _meet_unlisted(self, reach: Reach, mark: Mark) -> None:
+        breaks = reach is Reach.NAMES_ALL and mark.harm is Harm.GONE
+        happens = _WHAT_HAPPENS[mark.harm].format(mark.column or "some columns")
+        verb = "copies" if reach is Reach.COPIES_ALL else "reads all of"
+        reason = f"{verb} {mark.via}, which {happens}"
+        self.hits.add(Hit(Effect.BREAKS if breaks else Effect.CHANGES, mark, reason))
+        if reach is Reach.COPIES_ALL or mark.harm in (Harm.ADDED, Harm.ORDER):
+            self._emit([mark], mark.harm, mark.column)
+        else:
+            self._emit([mark], Harm.ROWS)
+
+    def _settle(self) -> None:
+        storage = self._node.storage
+        broken = [hit.mark for hit in self.hits if hit.effect is Effect.BREAKS]
+        if storage is Storage.VIEW:
+            self._emit((mark for mark in broken if mark.cause in self._cascading), Harm.MISSING)
+        elif storage is Storage.LIVE:
+            self._emit(broken, Harm.MISSING)
+        elif storage is Storage.LIVE_COLUMNS:
+            self._emit((mark for mark in broken if mark.harm is Harm.MISSING), Harm.MISSING)
+
+
+def _names(use: Use, mark: Mark) -> bool:
+    if mark.harm is Harm.VALUES and not mark.column:
+        return True
+    # `address.city` is a field of the column `address`.
+    used, column = use.column.lower(), mark.column.lower()
+    return used == column or used.startswith(f"{column}.") or column.startswith(f"{used}.")
+
+
+def _adds_nothing(by_column: Set[Mark], marks: Set[Mark]) -> bool:
+    """Once any row can differ, new values change no verdict, and the SQL need not be parsed."""
+    everywhere = {mark.cause for mark in marks if mark.harm in (Harm.ROWS, Harm.UNKNOWN)}
+    return all(mark.harm is Harm.VALUES and mark.cause in everywhere for mark in by_column)

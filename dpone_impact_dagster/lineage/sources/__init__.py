@@ -1,0 +1,1 @@
+"""One file per kind of evidence. Each turns its files into nodes."""

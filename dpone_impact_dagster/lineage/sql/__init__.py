@@ -1,0 +1,1 @@
+"""How damage to columns flows through a SELECT. The only package that imports sqlglot."""
