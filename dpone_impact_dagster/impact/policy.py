@@ -101,6 +101,17 @@ class Floor(Struct, frozen=True, kw_only=True):
         if self.approval.max_ttl is not None:
             parse_duration(self.approval.max_ttl)
 
+    @classmethod
+    def of(cls, policy: Policy) -> "Floor":
+        rules = {name: getattr(policy.approval, name) for name in FloorRules.__struct_fields__}
+        return cls(
+            mode="gate" if policy.enforced else "observe",
+            unknown_dependency=policy.unknown_dependency,
+            empty_graph=policy.empty_graph,
+            approval=FloorRules(**rules),
+            rehearse=policy.rehearse,
+        )
+
     def raise_(self, policy: Policy) -> Policy:
         mine, theirs = self.approval, policy.approval
         lives = [ttl for ttl in (mine.max_ttl, theirs.max_ttl) if ttl]
