@@ -1,0 +1,158 @@
+"""The blast radius, folded into few enough boxes to draw. Each consumer is in exactly one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, Subject
+from dpone_impact_dagster.model.blast_radius import Consumer
+from dpone_impact_dagster.model.wording import counted
+from dpone_impact_dagster.report.page import one_line
+from dpone_impact_dagster.report.reach import FATES, Fate, Reach, Reached, fate, noun, short_name
+
+T = TypeVar("T")
+Kind = Literal["source"] | Fate
+
+ROWS = 8
+# Columns of consumers, after the column of changes.
+DEPTH = 4
+# In a column that has to be folded, how many keep a box of their own.
+_NAMED = 4
+_AUDIENCE = ("dashboard", "exposure", "report", "application")
+
+
+class Box(Struct, frozen=True, kw_only=True):
+    kind: Kind
+    title: str
+    note: str
+    # The ids of the consumers that it stands for.
+    members: tuple[str, ...] = ()
+
+
+# A box's column, and its place in that column.
+Place = tuple[int, int]
+
+
+class Flow(Struct, frozen=True):
+    """Every link joins one column to the next."""
+
+    columns: Sequence[Sequence[Box]]
+    links: Sequence[tuple[Place, Place]]
+
+
+# One consumer, followed by those that a long chain hides behind it.
+_Strand = list[Reached]
+
+
+def flow_of(plan: Plan) -> Flow:
+    reach = Reach(plan)
+    layers = _layers(reach)
+    sources, origins = _sources(plan, [strand[0] for strand in layers[0]] if layers else [])
+    columns = [sources]
+    links: list[tuple[Place, Place]] = []
+    row_of: dict[str, int] = {}
+    for depth, strands in enumerate(layers, 1):
+        fed = [
+            (group, {row for s in group for row in origins.get(s[0].id) or [row_of[s[0].via]]})
+            for group in _fold(strands, reach)
+        ]
+        # Beside its parents, so that few links cross.
+        fed.sort(key=lambda pair: sum(pair[1]) / len(pair[1]))
+        columns.append([_box(group) for group, _ in fed])
+        for row, (_, parents) in enumerate(fed):
+            links += [((depth - 1, parent), (depth, row)) for parent in sorted(parents)]
+            row_of.update(dict.fromkeys(columns[-1][row].members, row))
+    return Flow(columns, links)
+
+
+def _layers(reach: Reach) -> list[list[_Strand]]:
+    """The middle of a long chain joins one box, so that its end is still in the picture."""
+    layers: dict[int, list[_Strand]] = defaultdict(list)
+    strand_of: dict[str, _Strand] = {}
+    for entry in reach.nearest_first:
+        depth = reach.depth[entry.id]
+        if depth >= DEPTH and reach.below[entry.id]:
+            strand_of[entry.id] = strand_of[entry.via]
+            strand_of[entry.id].append(entry)
+        else:
+            strand_of[entry.id] = [entry]
+            layers[min(depth, DEPTH)].append(strand_of[entry.id])
+    return [layers[depth] for depth in sorted(layers)]
+
+
+def _fold(strands: list[_Strand], reach: Reach) -> list[list[_Strand]]:
+    def prominence(strand: _Strand) -> tuple[int, bool, int]:
+        head = strand[0]
+        return -reach.below[head.id], noun(head) not in _AUDIENCE, FATES.index(_worst(strand))
+
+    ranked = sorted(strands, key=prominence)
+    if len(ranked) <= ROWS:
+        return [[strand] for strand in ranked]
+    named, rest = ranked[:_NAMED], ranked[_NAMED:]
+    groups = _grouped(rest, lambda strand: (_worst(strand), noun(strand[0])))
+    if len(groups) > ROWS - _NAMED:
+        groups = _grouped(rest, _worst)
+    groups.sort(key=lambda group: FATES.index(_worst(group[0])))
+    return [*([strand] for strand in named), *groups]
+
+
+def _box(group: list[_Strand]) -> Box:
+    entries = [entry for strand in group for entry in strand]
+    nouns, owners = {noun(e) for e in entries}, {e.owner or "no owner" for e in entries}
+    what = min(nouns) if len(nouns) == 1 else "consumer"
+    whose = min(owners) if len(owners) == 1 else counted(len(owners), "owner")
+    title, note = short_name(entries[0].id), f"{what} · {whose}"
+    if len(group) > 1:
+        title, note = counted(len(entries), what), whose
+    elif len(entries) > 1:
+        title, note = f"{title} and {len(entries) - 1:,} after it", whose
+    members = tuple(entry.id for entry in entries)
+    return Box(kind=_worst(entries), title=one_line(title), note=one_line(note), members=members)
+
+
+def _sources(plan: Plan, roots: Sequence[Reached]) -> tuple[list[Box], dict[str, set[int]]]:
+    """The changed columns and tables, and which of their rows feed each direct reader."""
+    keys = [(_table(subject), subject.column or "") for subject in plan.subjects]
+    changes: dict[tuple[str, str], list[Subject]] = defaultdict(list)
+    for key, subject in zip(keys, plan.subjects, strict=True):
+        changes[key].append(subject)
+    feeds = {}
+    for root in roots:
+        causes = root.causes if isinstance(root, Consumer) else ()
+        feeds[root.id] = [keys[i] for i in causes if i < len(keys)] or [(root.via, "")]
+    readers = Counter(key for fed in feeds.values() for key in fed)
+
+    def weight(key: tuple[str, str]) -> tuple[int, int]:
+        return readers[key], max((SEVERITIES.index(s.severity) for s in changes[key]), default=0)
+
+    ranked = sorted({**changes, **readers}, key=weight, reverse=True)
+    shown = ranked if len(ranked) <= ROWS else ranked[: ROWS - 1]
+    boxes = [_source(*key, changes[key]) for key in shown]
+    if rest := ranked[len(shown) :]:
+        tables = counted(len({table for table, _ in rest}), "table")
+        boxes.append(Box(kind="source", title=f"{len(rest):,} more changes", note=f"in {tables}"))
+    row = {key: number for number, key in enumerate(shown)}
+    return boxes, {id_: {row.get(key, len(shown)) for key in fed} for id_, fed in feeds.items()}
+
+
+def _source(table: str, column: str, subjects: Sequence[Subject]) -> Box:
+    kinds = dict.fromkeys(s.change_type.replace("_", " ").replace("-", " ") for s in subjects)
+    title = ".".join(filter(None, (table, column))) or "an unknown table"
+    return Box(kind="source", title=one_line(title), note=one_line(", ".join(kinds) or "upstream"))
+
+
+def _table(subject: Subject) -> str:
+    return ".".join(filter(None, (subject.dataset.schema, subject.dataset.table)))
+
+
+def _worst(entries: Iterable[Reached]) -> Fate:
+    return min(map(fate, entries), key=FATES.index)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())

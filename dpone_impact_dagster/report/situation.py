@@ -1,0 +1,80 @@
+"""Where a migration stands and what it still needs, for a reader who does not know the tool."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.impact.verdict import Verdict
+from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.execution import Rehearsal
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.report.page import Tone
+
+RISK_WORDS = {
+    Risk.COMPATIBILITY_BREAKING: "Queries that work today can fail or give other results",
+    Risk.DATA_DESTRUCTIVE: "Data is deleted or overwritten",
+    Risk.DIRECT_RENAME: "A name changes, and the old one stops working",
+    Risk.SHADOW_CUTOVER: "The table is swapped for a rebuilt copy",
+}
+_REQUESTS = ("schema_impact.approval_required:", "schema_impact.owner_approval_required:")
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    label: str
+    tone: Tone
+    # What an approval would not settle.
+    obstacles: list[str]
+    risks: tuple[Risk, ...]
+    owners: tuple[str, ...]
+    holds: list[str]
+    warnings: list[str]
+    # False when the gate only watches, so that what is needed is what would be.
+    enforced: bool
+
+
+def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) -> Situation:
+    enforced = plan.mode == "gate" and bool(plan.options["enabled"])
+    if verdict:
+        found, warnings = verdict.blockers + verdict.would_block, verdict.warnings
+        risks, owners = verdict.missing_risks, verdict.awaited_owners
+    else:
+        found, warnings = plan.findings.blockers, plan.findings.warnings
+        risks, owners = plan.required_approvals, plan.required_owners
+    obstacles = _sentences(f for f in found if not f.code.startswith(_REQUESTS))
+    holds = _sentences(verdict.holds if verdict else ())
+    refused = (verdict or plan).status == "blocked"
+    tone: Tone = "warning"
+    if refused and obstacles:
+        label, tone = "Blocked", "bad"
+    elif rehearsal and rehearsal.blockers:
+        label, tone = "The rehearsal failed", "bad"
+    elif not enforced:
+        gate = "blocked" if obstacles or risks or owners else "allowed"
+        label = f"Observed: the gate would have {gate} it" if plan.options["enabled"] else "Ungated"
+    elif risks or owners:
+        label = "Blocked until it is approved" if verdict else "Needs approval"
+    elif verdict and verdict.emergency:
+        label = "Allowed by an emergency approval"
+    elif verdict:
+        through = f" through the phase {verdict.through_phase}" if verdict.through_phase else ""
+        label = f"Allowed{through}{', but not yet' if holds else ''}"
+        tone = "warning" if holds else "good"
+    else:
+        label, tone = "Needs no approval", "warning" if plan.impacted_consumers else "good"
+    return Situation(
+        label=label,
+        tone=tone,
+        obstacles=list(
+            dict.fromkeys(obstacles + _sentences(rehearsal.blockers if rehearsal else ()))
+        ),
+        risks=risks,
+        owners=owners,
+        holds=holds,
+        warnings=_sentences(warnings),
+        enforced=enforced,
+    )
+
+
+def _sentences(findings: Iterable[Finding]) -> list[str]:
+    return list(dict.fromkeys(finding.message for finding in findings))
