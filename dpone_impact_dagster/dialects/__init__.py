@@ -1,5 +1,19 @@
 """Per engine: quoting, case rules, type aliases, and splitting a script."""
 
 from dpone_impact_dagster.dialects.dialect import Dialect, dialect_for
+from dpone_impact_dagster.dialects.lexer import Token, tokenize, unquote
+from dpone_impact_dagster.dialects.splitting import ScriptStatement, split_script, statement_tokens
+from dpone_impact_dagster.dialects.types import canonical_type, is_nullable_type
 
-__all__ = ["Dialect", "dialect_for"]
+__all__ = [
+    "Dialect",
+    "ScriptStatement",
+    "Token",
+    "canonical_type",
+    "dialect_for",
+    "is_nullable_type",
+    "split_script",
+    "statement_tokens",
+    "tokenize",
+    "unquote",
+]
