@@ -3,15 +3,19 @@
 from dpone_impact_dagster.changes.files import (
     declared_engine,
     is_migration_file,
+    migration_name,
     natural_key,
     read_migration,
 )
+from dpone_impact_dagster.changes.parsing import parse_statement
 from dpone_impact_dagster.changes.scripts import parse_script
 
 __all__ = [
     "declared_engine",
     "is_migration_file",
+    "migration_name",
     "natural_key",
     "parse_script",
+    "parse_statement",
     "read_migration",
 ]

@@ -39,6 +39,8 @@ class CreateTable(TableAction, frozen=True):
     replace: bool = False
     if_not_exists: bool = False
     temporary: bool = False
+    # A temporary table that ends with its transaction.
+    until_commit: bool = False
     # The table whose shape it copies, or whose partition it is.
     like: TableName | None = None
     # The SELECT that fills or defines it.
@@ -143,6 +145,8 @@ class Alteration(TableAction, frozen=True):
     rule: str
     column: str | None = None
     detail: str | None = None
+    # The table that a partition comes from or goes to.
+    other: TableName | None = None
 
 
 class ObjectChange(Action, frozen=True):
@@ -154,6 +158,10 @@ class ObjectChange(Action, frozen=True):
 
 class Query(Action, frozen=True):
     """Reads, and changes nothing."""
+
+
+class Condition(Action, frozen=True):
+    """T-SQL's IF and WHILE: what follows may not run."""
 
 
 class Transaction(Action, frozen=True):

@@ -23,7 +23,7 @@ _PACK_FAMILY = SCHEMA_VERSION.rpartition(".")[0]
 
 def read_migration(path: Path, engine: str | None = None) -> Migration:
     """Read a dpone pack or a SQL script. A pack names its own engine."""
-    name = re.sub(r"(?i)\.up$", "", path.stem)
+    name = migration_name(path)
     if _is_json(path):
         return parse_pack(read_json(path), name, path)
     text = read_text(path)
@@ -35,6 +35,10 @@ def read_migration(path: Path, engine: str | None = None) -> Migration:
             "To run its SQL, copy it into a new migration."
         )
     return parse_script(text, name, engine, source=path)
+
+
+def migration_name(path: Path) -> str:
+    return re.sub(r"(?i)\.up$", "", path.stem)
 
 
 def declared_engine(path: Path) -> str | None:

@@ -6,6 +6,7 @@ from itertools import count
 
 from msgspec import Struct
 
+from dpone_impact_dagster.changes.parsing.cursor import MAX_NESTING
 from dpone_impact_dagster.dialects import (
     Dialect,
     ScriptStatement,
@@ -19,7 +20,6 @@ from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.migration import MAIN_PHASE, Migration, Phase, Statement
 
 MAX_SCRIPT_CHARACTERS = 16 * 2**20
-MAX_NESTING = 200
 MAX_PHASES = 100
 
 _OURS = re.compile(

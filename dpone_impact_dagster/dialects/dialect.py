@@ -85,10 +85,23 @@ _DIALECTS = {
         Dialect(
             engine="mssql", sqlglot="tsql", case="ignore", name_quotes='["', default_schema="dbo"
         ),
+        Dialect(
+            engine="mysql",
+            sqlglot="mysql",
+            case="keep",
+            columns_ignore_case=True,
+            name_quotes='`"',
+            backslash_escapes=True,
+        ),
         Dialect(engine="redshift", sqlglot="redshift", case="ignore", default_schema="public"),
     )
 }
-_SPELLINGS = {"postgresql": "postgres", "sqlserver": "mssql", "chdb": "clickhouse"}
+_SPELLINGS = {
+    "postgresql": "postgres",
+    "sqlserver": "mssql",
+    "chdb": "clickhouse",
+    "mariadb": "mysql",
+}
 
 
 def dialect_for(engine: str) -> Dialect:

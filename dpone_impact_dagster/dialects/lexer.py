@@ -33,6 +33,7 @@ _LINE_COMMENTS = {
     "clickhouse": r"--|//|#[ !]",
     "snowflake": r"--|//",
     "bigquery": r"--|#",
+    "mysql": r"--(?=\s|$)|#",
 }
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _COMMENT_MARK = re.compile(r"/\*|\*/")
@@ -75,9 +76,10 @@ def _closed(kind: str, opening: str, sql: str, start: int, dialect: Dialect) -> 
                 depth += 1 if mark[0] == "/*" else -1
                 if not depth:
                     return "comment", mark.end()
-        # MySQL runs what stands in `/*! ... */`.
-        elif (end := sql.find("*/", start)) >= 0 and (dialect.sqlglot or sql[start] != "!"):
-            return "comment", end + 2
+        elif (end := sql.find("*/", start)) >= 0:
+            # MySQL runs what stands in `/*! ... */`, and MariaDB `/*M! ... */` too.
+            runs = dialect.sqlglot in ("", "mysql") and sql.startswith(("!", "M!"), start)
+            return "broken" if runs else "comment", end + 2
     return "broken", len(sql)
 
 
@@ -92,7 +94,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
     engine, backslash = dialect.engine, dialect.backslash_escapes
     strings = [_quoted("'", backslash=backslash)]
     names = [
-        _quoted(mark, backslash=engine in ("clickhouse", "bigquery"))
+        _quoted(mark, backslash=engine in ("clickhouse", "bigquery") or engine + mark == 'mysql"')
         for mark in dialect.name_quotes
     ]
     word = rf"[{_LETTER}][{_LETTER}0-9$]*"

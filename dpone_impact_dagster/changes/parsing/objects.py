@@ -1,0 +1,208 @@
+"""DROP, RENAME and their like, and changes to what is no table."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes.actions import (
+    Action,
+    Alteration,
+    DropTable,
+    ExchangeTables,
+    ObjectChange,
+    RelationKind,
+    RenameTable,
+    Truncate,
+)
+from dpone_impact_dagster.changes.parsing.cursor import Cursor
+from dpone_impact_dagster.model.tables import TableName
+
+RELATIONS: dict[str, RelationKind] = {
+    "TABLE": "table",
+    **{f"{k} TABLE": "table" for k in ("FOREIGN", "EXTERNAL", "ICEBERG", "HYBRID", "SNAPSHOT")},
+    "VIEW": "view",
+    "MATERIALIZED VIEW": "materialized view",
+    "DYNAMIC TABLE": "materialized view",
+    "DICTIONARY": "dictionary",
+}
+# They hang on a table, and decide what its readers see or its writers do.
+GUARDS = ("TRIGGER", "RULE", "POLICY", "ROW POLICY", "ROW ACCESS POLICY")
+# They hold state, which goes with them.
+_STATEFUL = ("SEQUENCE", "STAGE", "STREAM", "EXTENSION", "SUBSCRIPTION")
+_ACCOUNTS = ("ROLE", "USER", "LOGIN", "GROUP", "WAREHOUSE", "SETTINGS PROFILE", "QUOTA")
+OBJECTS = (
+    *_STATEFUL,
+    *_ACCOUNTS,
+    *("FUNCTION", "PROCEDURE", "PROC", "ROUTINE", "MACRO", "AGGREGATE", "TYPE", "DOMAIN"),
+    *("COLLATION", "STATISTICS", "PUBLICATION", "SERVER", "SYNONYM", "SECRET", "TAG", "TASK"),
+    *("FILE FORMAT", "MASKING POLICY", "NAMED COLLECTION", "PIPE", "TABLESPACE"),
+)
+_DROP_OPTIONS = ("CASCADE CONSTRAINTS", "CASCADE", "RESTRICT", "SYNC", "NO DELAY", "PURGE")
+
+
+def subject_of(cursor: Cursor, word: str) -> str:
+    cursor.take("IF NOT EXISTS", "IF EXISTS", "TABLE")
+    name = cursor.string() if cursor.peek().kind == "string" else ".".join(cursor.name())
+    return f"{word.lower()} {name}"
+
+
+def guard_change(cursor: Cursor, word: str) -> Action:
+    subject = subject_of(cursor, word)
+    cursor.cluster()
+    target = cursor.after("ON")
+    if word == "RULE" and target.sees("SELECT", "INSERT", "UPDATE", "DELETE"):
+        target = target.after("TO")
+    if not target or target.peek(2).key == "*":
+        return ObjectChange("alter_object", subject)
+    rule = "restrict_access" if word.endswith("POLICY") else "change_trigger"
+    return Alteration(target.table(), rule, detail=subject)
+
+
+def drop(cursor: Cursor) -> Iterator[Action]:
+    cursor.take("TEMPORARY")
+    if word := cursor.take("INDEX", "SEARCH INDEX", "VECTOR INDEX", "STATISTICS"):
+        cursor.take("CONCURRENTLY")
+        # CASCADE takes the foreign keys that rest on a unique index.
+        rule = "drop_object" if cursor.holds("CASCADE") else "tune_object"
+        yield ObjectChange(rule, subject_of(cursor, word))
+        cursor.skip()
+    elif word := cursor.take(*GUARDS):
+        yield guard_change(cursor, word)
+        cursor.skip()
+    elif word := cursor.take("OWNED BY", "TABLE FUNCTION", *OBJECTS):
+        destroys = word in (*_STATEFUL, "OWNED BY") or cursor.holds("CASCADE")
+        rule = "destroy_object" if destroys else "drop_object"
+        yield ObjectChange(rule, subject_of(cursor, word.replace("OWNED", "all that is owned")))
+        cursor.skip()
+    else:
+        word = cursor.expect(*RELATIONS, "SCHEMA", "DATABASE")
+        if_exists = "IF EXISTS" in cursor.take_all("IF EXISTS", "IF EMPTY")
+        kind = RELATIONS.get(word, "schema")
+        tables = _names(cursor, word)
+        cursor.cluster()
+        cascade = "CASCADE" in cursor.take_all(*_DROP_OPTIONS, "WITH ( FORCE )")
+        cursor.until("SETTINGS").end()
+        yield from (DropTable(table, kind, if_exists, cascade) for table in tables)
+
+
+def truncate(cursor: Cursor) -> Iterator[Action]:
+    whole = cursor.take(
+        "ALL TABLES FROM", "TABLES FROM", *["DATABASE"] * (cursor.engine == "clickhouse")
+    )
+    cursor.take_all("TEMPORARY TABLE", "TABLE", "IF EXISTS")
+    tables = _names(cursor, "SCHEMA" if whole else "TABLE")
+    yield from (Truncate(table, bool(cursor.holds("CASCADE"))) for table in tables)
+    cursor.skip()
+
+
+def rename(cursor: Cursor) -> Iterator[Action]:
+    word = cursor.expect("TABLE", "TABLES", "DICTIONARY", "DATABASE")
+    for pair in cursor.until("ON CLUSTER", "SETTINGS").split():
+        pair.take("IF EXISTS")
+        [old] = _names(pair.until("TO"), word, whole=True)
+        pair.expect("TO")
+        [new] = _names(pair, word, whole=True)
+        yield RenameTable(old, new)
+    cursor.skip()
+
+
+def exchange(cursor: Cursor) -> Iterator[Action]:
+    cursor.expect("TABLES", "DICTIONARIES")
+    for pair in cursor.until("ON CLUSTER", "SETTINGS").split():
+        one = pair.table()
+        pair.expect("AND")
+        yield ExchangeTables(one, pair.table())
+        pair.end()
+    cursor.skip()
+
+
+def detach(cursor: Cursor) -> Iterator[Action]:
+    word = cursor.take(*RELATIONS, "DATABASE")
+    if cursor.engine == "duckdb":
+        yield ObjectChange("tune_object", subject_of(cursor, "DATABASE"))
+    elif word:
+        cursor.take("IF EXISTS")
+        yield from (Alteration(table, "detach_table") for table in _names(cursor, word))
+    else:
+        raise cursor.unexpected()
+    cursor.skip()
+
+
+def revoke(cursor: Cursor) -> Iterator[Action]:
+    target = cursor.after("ON")
+    if target.take("ALL TABLES IN SCHEMA", "SCHEMA ::", "SCHEMA"):
+        tables = _names(target, "SCHEMA")
+    elif target.peek(2).key == "*" and not target.sees("*"):
+        tables = [TableName("*", target.dialect.fold(target.peek().text.strip('`"'), quoted=True))]
+    elif target and not target.sees(*OBJECTS, "ALL", "FUTURE", "DATABASE", "CLUSTER", "*"):
+        target.take("OBJECT ::", *RELATIONS)
+        tables = _names(target, "TABLE")
+    else:
+        yield ObjectChange("drop_object", "a privilege or a role's member")
+        return
+    yield from (Alteration(table, "restrict_access", detail="privileges") for table in tables)
+
+
+def alter_schema(cursor: Cursor, word: str) -> Iterator[Action]:
+    cursor.take("IF EXISTS")
+    schema = cursor.schema(word)
+    if cursor.take("RENAME TO"):
+        new = cursor.schema(word)
+        yield RenameTable(schema, replace(new, database=new.database or schema.database))
+    elif cursor.take("SWAP WITH"):
+        yield ExchangeTables(schema, cursor.schema(word))
+    elif cursor.take("TRANSFER OBJECT ::", "TRANSFER"):
+        table = cursor.table()
+        yield RenameTable(table, replace(table, schema=schema.schema))
+    elif cursor.take("OWNER TO", "MODIFY COMMENT", "SET COMMENT", "SET TAG"):
+        yield ObjectChange("tune_object", f"{word.lower()} {str(schema)[:-2]}")
+        cursor.skip()
+    elif cursor.take("SET", "RESET", "UNSET"):
+        yield settings_change(cursor, schema, otherwise="alter_settings")
+        cursor.skip()
+    cursor.end()
+
+
+def alter_object(cursor: Cursor, word: str) -> Iterator[Action]:
+    subject = subject_of(cursor, word)
+    if cursor.sees("("):
+        cursor.group()
+    if cursor.sees("OWNER TO", "OWNED BY", "SET COMMENT", "SET TAG") or (
+        word in ("INDEX", "STATISTICS", "WAREHOUSE") and not cursor.sees("DISABLE")
+    ):
+        rule = "tune_object"
+    elif cursor.sees("ADD VALUE"):
+        rule = "add_enum_value"
+    elif cursor.sees("RENAME", "SET SCHEMA"):
+        rule = "rename_object"
+    elif cursor.holds("DROP ATTRIBUTE", "CASCADE"):
+        rule = "destroy_object"
+    else:
+        rule = "alter_object"
+    yield ObjectChange(rule, subject)
+    cursor.take("RENAME", "DROP")
+    if word not in ("FUNCTION", "PROCEDURE", "PROC"):
+        cursor.skip()
+
+
+def settings_change(cursor: Cursor, table: TableName, otherwise: str = "tune_table") -> Alteration:
+    """Most settings only tune. The exceptions are known by a part of their name."""
+    assignments = [found for found in cursor.find_all("=") if not found.sees("= NULL")]
+    names = " ".join(found.peek(-1).text.lower() for found in assignments)
+    if any(part in names for part in ("expiration", "retention", "time_travel")):
+        return Alteration(table, "expire_rows", detail="a retention period")
+    if any(part in names for part in ("require_partition", "readonly", "security_", "check_opt")):
+        return Alteration(table, "alter_settings")
+    return Alteration(table, otherwise, detail="settings")
+
+
+def _names(cursor: Cursor, word: str, *, whole: bool = False) -> list[TableName]:
+    """A list of tables, or of schemas. With `whole`, one name must be all that there is."""
+    names: list[TableName] = []
+    while not names or (not whole and cursor.take(",")):
+        cursor.take("ONLY")
+        names.append(cursor.schema(word) if word in ("SCHEMA", "DATABASE") else cursor.table())
+        cursor.take("*")
+    if whole:
+        cursor.end()
+    return names
