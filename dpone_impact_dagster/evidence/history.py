@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import takewhile
 
 from dpone_impact_dagster.evidence.records import RESULTS, Entry, Record
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.plan import Plan
-from dpone_impact_dagster.model.execution import Stage
+from dpone_impact_dagster.model.execution import Outcome, Stage
 from dpone_impact_dagster.model.ids import short
 
 
@@ -44,12 +45,28 @@ class History:
         entries = [e for e in self.entries(migration, kinds) if not pack_id or e.is_about(pack_id)]
         return self.store.record(entries[-1]) if entries else None
 
-    def latest_plan(self, migration: str) -> Plan | None:
-        record = self.latest(migration, ("planned",))
-        return self.store.plan(record.impact_plan_id or "") if record else None
+    def latest_plan(self, migration: str, *, by_dagster: bool = False) -> Plan | None:
+        """`by_dagster` passes over the command's plans, which may be of an unmerged branch."""
+        for record in map(self.store.record, reversed(self.entries(migration, ("planned",)))):
+            if record.run_id or not by_dagster:
+                return self.store.plan(record.impact_plan_id or "")
+        return None
+
+    def latest_outcome(self, migration: str, pack_id: str) -> Outcome | None:
+        record = self.latest(migration, RESULTS, pack_id)
+        return record.outcome if record else None
 
     def stage(self, migration: str, pack_id: str) -> Stage:
         return self._stages(migration).get(short(pack_id), Stage.PENDING)
+
+    def open_starts(self, migration: str) -> list[Entry]:
+        """Applies that began and have no result: they are running, or they were killed."""
+        entries = self.entries(migration, ("started", *RESULTS))
+        return list(takewhile(lambda entry: entry.kind == "started", reversed(entries)))
+
+    def is_under_way(self, migration: str, pack_id: str) -> bool:
+        unanswered = any(entry.is_about(pack_id) for entry in self.open_starts(migration))
+        return unanswered or self.stage(migration, pack_id) == Stage.PARTIAL
 
     def applied_as(self, migration: str) -> list[str]:
         """The short ids under which a migration of this name was applied."""

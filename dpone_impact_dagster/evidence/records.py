@@ -44,7 +44,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     impact_plan_id: str | None = None
     # The Dagster run that wrote it.
     run_id: str | None = None
-    # Outside a project: the manifest that it was planned with, relative to the working folder.
+    # Outside a project: the file and the manifest that were planned, from the working folder.
+    path: str | None = None
     manifest: str | None = None
     approval: Approval | None = None
     response: Response | None = None
@@ -62,6 +63,10 @@ class Entry(Struct, frozen=True, order=True):
     pack: str
     digest: str
     migration: str
+
+    @property
+    def at(self) -> datetime:
+        return datetime.strptime(self.time, "%Y%m%dT%H%M%S%f%z")
 
     def is_about(self, pack_id: str) -> bool:
         return self.pack == short(pack_id)

@@ -5,7 +5,14 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from dpone_impact_dagster.impact.policy import Mode
-from dpone_impact_dagster.model.blast_radius import Bystander, Consumer, Coverage, Edge, Node
+from dpone_impact_dagster.model.blast_radius import (
+    Bystander,
+    Consumer,
+    Coverage,
+    Edge,
+    Effect,
+    Node,
+)
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import fingerprint
@@ -126,6 +133,15 @@ class Plan(Struct, frozen=True, kw_only=True):
         """The migration's own blockers, which no mode and no approval lifts."""
         lacking = self.dependency_graph.blockers
         return tuple(finding for finding in self.findings.blockers if finding.code not in lacking)
+
+    @property
+    def is_safe(self) -> bool:
+        """No risk of any kind, and nobody who will or may break."""
+        return not (
+            self.blockers
+            or any(subject.risk_tags for subject in self.subjects)
+            or any(consumer.effect != Effect.CHANGES for consumer in self.impacted_consumers)
+        )
 
     def consumers_by_owner(self) -> dict[str | None, list[Consumer]]:
         """Owners by name, with the consumers that have none last."""

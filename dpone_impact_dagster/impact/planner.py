@@ -36,7 +36,7 @@ def build_plan(
     policy: Policy,
     environment: str,
 ) -> Plan:
-    consumers = _owned(radius.consumers, policy)
+    consumers = with_default_owner(radius.consumers, policy)
     hurting = {cause for consumer in consumers for cause in consumer.causes}
     subjects = tuple(_subject(c, migration.engine, i in hurting) for i, c in enumerate(changes))
     found = {risk for change in changes for risk in change.risks}
@@ -66,8 +66,8 @@ def build_plan(
         required_owners=_required_owners(consumers, bool(required), policy),
         subjects=subjects,
         impacted_consumers=consumers,
-        stale_consumers=_owned(radius.stale, policy),
-        impacted_writers=_owned(radius.writers, policy),
+        stale_consumers=with_default_owner(radius.stale, policy),
+        impacted_writers=with_default_owner(radius.writers, policy),
         query_log_readers=radius.query_log_readers,
         coverage=radius.coverage,
         blockers=codes(findings.blockers),
@@ -113,7 +113,7 @@ def plan_to_resume(started: Plan, fresh: Plan) -> Plan:
     )
 
 
-def _owned(entries: Iterable[Owned], policy: Policy) -> tuple[Owned, ...]:
+def with_default_owner(entries: Iterable[Owned], policy: Policy) -> tuple[Owned, ...]:
     default = policy.default_owner
     return tuple(e if e.owner or not default else replace(e, owner=default) for e in entries)
 

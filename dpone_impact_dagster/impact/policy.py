@@ -37,6 +37,8 @@ class Team(Struct, frozen=True, kw_only=True):
     members: tuple[str, ...] = ()
     # An Apprise URL. It can hold a secret, so it reaches no plan.
     channel: str | None = None
+    # The same, for the breach of a contract that should wake someone.
+    pager: str | None = None
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -49,6 +51,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     # `default` names the owner of consumers that have none; every other key is a team.
     owners: dict[str, str | Team] = {}
     rehearse: bool = False
+    # In a contract's new version, a longer varchar is then a notice and not breaking.
+    allow_longer_text: bool = False
 
     def __post_init__(self) -> None:
         for name, value in self.owners.items():

@@ -14,7 +14,7 @@ from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
 
 EMERGENCY_LIFE = timedelta(hours=1)
-_CLOCK_SKEW = timedelta(minutes=1)
+CLOCK_SKEW = timedelta(minutes=1)
 
 PlanLookup = Callable[[str], Plan | None]
 
@@ -82,7 +82,7 @@ def _flaw(
     """What makes this no decision about this plan at all."""
     if (approval.pack_id, approval.impact_plan_id) != (plan.pack_id, plan.impact_plan_id):
         return _stale(approval, plan, earlier_plan(approval.impact_plan_id))
-    if approval.approved_at > now + _CLOCK_SKEW:
+    if approval.approved_at > now + CLOCK_SKEW:
         problem = f"has approved_at in the future, {spoken(approval.approved_at)}."
         return _void(approval, "approval_invalid", problem)
     if approval.through_phase not in (None, *plan.phases):

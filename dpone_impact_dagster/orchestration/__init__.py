@@ -1,1 +1,1 @@
-"""Assets, sensors and schedules. The only package that imports Dagster."""
+"""Assets, jobs, sensors and the component. The only package that imports Dagster."""

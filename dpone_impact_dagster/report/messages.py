@@ -65,6 +65,11 @@ def message(plan: Plan, owner: str, event: Event, link: str | None, detail: str 
     return Message(_plain(title), "\n\n".join("\n".join(lines) for lines in paragraphs if lines))
 
 
+def listing_message(title: str, heading: str, items: Sequence[str], *closing: str) -> Message:
+    lines = [*_list(heading, items, _LISTED), *(_plain(line, 400) for line in closing)]
+    return Message(_plain(title), "\n".join(lines))
+
+
 def _is_asked(plan: Plan, owner: str) -> bool:
     enforced = plan.mode == "gate" and plan.options["enabled"]
     return bool(enforced) and any(same_person(owner, name) for name in plan.required_owners)

@@ -59,7 +59,8 @@ def notify(
         return [Delivery(owner=owner, event=event, error=str(error)) for owner in channels]
 
     def tell(owner: str) -> Delivery:
-        error = _send(owner, channels[owner], message(plan, owner, event, link, detail), event)
+        text = message(plan, owner, event, link, detail)
+        error = send(f"owners.{owner}.channel", channels[owner], text, _URGENCY[event])
         return Delivery(owner=owner, event=event, error=error)
 
     blank = Record(
@@ -109,11 +110,10 @@ def _recorded(history: History, blank: Record, delivery: Delivery) -> Delivery:
     return delivery
 
 
-def _send(owner: str, channel: str, text: Message, event: Event) -> str | None:
+def send(place: str, channel: str, text: Message, urgency: str) -> str | None:
     """None once it has arrived. An error is in our own words, since Apprise's can hold the URL."""
     import apprise
 
-    place = f"owners.{owner}.channel"
     try:
         url = expand_variables(channel, place)
     except ImpactError as error:
@@ -128,7 +128,7 @@ def _send(owner: str, channel: str, text: Message, event: Event) -> str | None:
             return f"{place} is not a URL that Apprise can use, or its service needs a package."
         deadline = time.monotonic() + _PATIENCE
         pauses = list(_PAUSES)
-        while not sender.notify(text.body, text.title, _URGENCY[event], body_format="text"):
+        while not sender.notify(text.body, text.title, urgency, body_format="text"):
             problem, passing = _diagnosis(logged)
             if not (passing and pauses and time.monotonic() < deadline):
                 return f"{place} {problem}."

@@ -1,0 +1,3 @@
+from dpone_impact_dagster.cli import main
+
+main()

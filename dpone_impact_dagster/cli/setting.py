@@ -1,0 +1,48 @@
+"""From a command's flags to a workbench and a proposal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dpone_impact_dagster.cli.output import say
+from dpone_impact_dagster.model.errors import ImpactError
+from dpone_impact_dagster.workflow.handed import HandedPlan
+from dpone_impact_dagster.workflow.project import Project
+from dpone_impact_dagster.workflow.proposal import Hints, Proposal
+from dpone_impact_dagster.workflow.workbench import Workbench
+
+
+def workbench(near: str | Path | None, environment: str | None) -> Workbench:
+    return Workbench(Project.around(Path(near) if near else None, environment))
+
+
+def hints(
+    manifest: Path | None,
+    engine: str | None = None,
+    connection: Path | None = None,
+    handed: HandedPlan | None = None,
+) -> Hints:
+    if connection and not engine:
+        from dpone_impact_dagster.targets import read_connection
+
+        engine = read_connection(connection).type
+    if handed and handed.plan and not engine:
+        engine = handed.plan.target.sink_type
+    pointers = tuple(handed.pointers) if handed else ()
+    return Hints(manifest=manifest, pointers=pointers, engine=engine, connection=connection)
+
+
+def opened(migration: str, environment: str | None, known: Hints) -> tuple[Workbench, Proposal]:
+    bench = workbench(migration, environment)
+    return bench, bench.proposal(migration, known)
+
+
+@contextmanager
+def if_writable() -> Iterator[None]:
+    """Reviewing needs no write access, so a store that refuses a note is only mentioned."""
+    try:
+        yield
+    except ImpactError as error:
+        if error.code != "evidence_unreachable":
+            raise
+        say(f"Not recorded. {error}")

@@ -1,0 +1,21 @@
+"""The example shop: writing it, serving it, and going through its story."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from dpone_impact_dagster.demo.writing import isolate, write_shop
+
+__all__ = ["run_demo", "write_shop"]
+
+
+def run_demo(folder: Path, *, headless: bool, port: int, say: Callable[[str], None]) -> None:
+    isolate()
+    shop = write_shop(folder, say)
+    if headless:
+        from dpone_impact_dagster.demo.story import tell
+
+        tell(shop, say)
+    else:
+        from dpone_impact_dagster.demo.serving import serve
+
+        serve(shop, port, say)

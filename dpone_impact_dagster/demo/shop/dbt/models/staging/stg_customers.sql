@@ -1,0 +1,2 @@
+select customer_id, lower(email) as email, country, signed_up_on
+from {{ source('raw', 'customers') }}

@@ -1,0 +1,6 @@
+shop:
+  target: demo
+  outputs:
+    demo:
+      type: duckdb
+      path: ../data/warehouse.duckdb

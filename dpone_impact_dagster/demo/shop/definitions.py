@@ -1,0 +1,28 @@
+"""The shop's Dagster project: its dbt models, with the gate merged in beside them."""
+
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster_dbt import DbtCliResource, dbt_assets
+
+from dpone_impact_dagster import build_definitions
+
+SHOP = Path(__file__).parent
+DBT = shutil.which("dbt", path=sysconfig.get_path("scripts")) or "dbt"
+
+
+@dbt_assets(manifest=SHOP / "dbt/target/manifest.json")
+def shop_models(context: dg.AssetExecutionContext, dbt: DbtCliResource) -> Iterator[Any]:
+    yield from dbt.cli(["build"], context=context).stream()
+
+
+dbt = DbtCliResource(SHOP / "dbt", profiles_dir=SHOP / "dbt", dbt_executable=DBT)
+
+defs = dg.Definitions.merge(
+    dg.Definitions(assets=[shop_models], resources={"dbt": dbt}),
+    build_definitions(SHOP, sensor_interval_seconds=5),
+)

@@ -1,0 +1,25 @@
+version: 1
+
+migrations:
+  - {path: migrations/warehouse, target: warehouse}
+  - {path: migrations/analytics, target: analytics}
+manifests: [manifests]
+# An approval file that is merged into this folder counts like a click in Dagster.
+approvals: approvals
+
+targets:
+  warehouse:
+    connection: {type: duckdb, path: data/warehouse.duckdb}
+  analytics:
+    connection: {type: clickhouse, path: data/clickhouse}
+
+schema_impact:
+  mode: gate
+  approval:
+    auto_approve_safe: true
+  sources:
+    manifests: true
+    dbt_manifest: dbt/target/manifest.json
+    openlineage: lineage/events.jsonl
+  owners:
+    default: data-platform

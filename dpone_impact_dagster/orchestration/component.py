@@ -1,0 +1,34 @@
+"""The same definitions as a Dagster component, for projects that are built with `dg`."""
+
+import dagster as dg
+
+from dpone_impact_dagster.orchestration.definitions import build_definitions
+from dpone_impact_dagster.workflow.initializing import write_project
+from dpone_impact_dagster.workflow.project import PROJECT_FILE
+
+
+class SchemaImpactScaffolder(dg.Scaffolder[dg.Model]):
+    def scaffold(self, request: dg.ScaffoldRequest[dg.Model]) -> None:
+        if request.project_root and not (request.project_root / PROJECT_FILE).exists():
+            write_project(request.project_root)
+        dg.scaffold_component(request, {"project": PROJECT_FILE, "key_prefix": "impact"})
+
+
+@dg.scaffold_with(SchemaImpactScaffolder)
+class SchemaImpactComponent(dg.Component, dg.Model, dg.Resolvable):
+    """Holds each warehouse migration until the people it would hurt approve it, then applies it.
+
+    The attributes are the arguments of `build_definitions`. `project` starts at the project root.
+    """
+
+    project: str = PROJECT_FILE
+    environment: str | None = None
+    key_prefix: str = ""
+    group_name: str = "schema_impact"
+    rebuild: str | None = None
+    observe_cron: str = "0 6 * * *"
+    sensor_interval_seconds: int = 30
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        options = {name: getattr(self, name) for name in SchemaImpactComponent.model_fields}
+        return build_definitions(context.project_root / options.pop("project"), **options)

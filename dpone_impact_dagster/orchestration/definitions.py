@@ -1,0 +1,96 @@
+"""Everything that one project adds to Dagster."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.orchestration.applied import applied_asset
+from dpone_impact_dagster.orchestration.decisions import approval_asset, response_jobs
+from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.discovery import discovery_sensor
+from dpone_impact_dagster.orchestration.observing import observe_schedule
+from dpone_impact_dagster.orchestration.rebuilding import rebuild_sensor
+from dpone_impact_dagster.orchestration.release import release_sensor
+from dpone_impact_dagster.orchestration.resources import TargetResource
+from dpone_impact_dagster.orchestration.review import review_assets
+from dpone_impact_dagster.workflow.project import Project
+
+
+def build_definitions(
+    project: str | Path,
+    *,
+    environment: str | None = None,
+    key_prefix: str | Sequence[str] = (),
+    group_name: str = "schema_impact",
+    targets: Mapping[str, TargetResource] | None = None,
+    rebuild: str | None = None,
+    observe_cron: str = "0 6 * * *",
+    sensor_interval_seconds: int = 30,
+) -> dg.Definitions:
+    """The assets, jobs, sensors and schedule that gate one environment of a project.
+
+    Args:
+        project: `impact.yaml`, or the folder that holds it.
+        environment: One of the project's environments. By default `DPONE_IMPACT_ENVIRONMENT`.
+        key_prefix: Put before each asset key, and before the names of jobs and sensors.
+        group_name: The asset group.
+        targets: Connections by target name, in place of those in `impact.yaml`.
+        rebuild: An asset selection, such as `kind:dbt`. Its impacted assets run after an apply.
+        observe_cron: When `observe_job` runs, in UTC.
+        sensor_interval_seconds: The least time between two ticks of a sensor.
+    """
+    loaded, targets = Project.at(Path(project), environment), targets or {}
+    for name in targets.keys() - loaded.targets.keys():
+        hint = suggestion(name, loaded.targets)
+        raise InputError(f"{loaded.file} has no target {name!r}. {hint}")
+    deployment = Deployment(
+        file=loaded.file,
+        environment=loaded.environment,
+        prefix=_prefix(key_prefix),
+        group=group_name,
+        resourced=tuple(targets),
+        sensor_interval=sensor_interval_seconds,
+    )
+    review = review_assets(deployment)
+    approval, applied = approval_asset(deployment), applied_asset(deployment)
+    plan_job = _job(deployment, "plan_job", review, "Plan one migration and judge it.")
+    approve_job = _job(deployment, "approve_job", [approval], "Approve one exact plan.")
+    apply_job = _job(deployment, "apply_job", [applied], "Judge one migration again, and apply it.")
+    schedule = observe_schedule(deployment, observe_cron)
+    sensors = [
+        discovery_sensor(deployment, plan_job),
+        release_sensor(deployment, approve_job, apply_job),
+    ]
+    return dg.Definitions(
+        assets=[*review, approval, applied],
+        jobs=[plan_job, approve_job, apply_job, schedule.job, *response_jobs(deployment)],
+        sensors=[*sensors, rebuild_sensor(deployment, rebuild)] if rebuild else sensors,
+        schedules=[schedule],
+        resources={deployment.resource_key(name): target for name, target in targets.items()},
+    )
+
+
+def _job(
+    deployment: Deployment, name: str, assets: Sequence[dg.AssetsDefinition], description: str
+) -> Any:
+    return dg.define_asset_job(
+        deployment.name(name),
+        dg.AssetSelection.assets(*assets),
+        description=description,
+        # A process for each step would cost far more than the steps do.
+        executor_def=dg.in_process_executor,
+        # Dagster's own retries cannot tell a held lock from a refusal. The release sensor can.
+        run_tags={"dagster/max_retries": "0"},
+    )
+
+
+def _prefix(given: str | Sequence[str]) -> tuple[str, ...]:
+    parts = tuple(filter(None, given.split("/")) if isinstance(given, str) else given)
+    if not all(re.fullmatch(r"[A-Za-z0-9_]+", part) for part in parts):
+        raise InputError(f"The key prefix {given!r} may hold only letters, digits and underscores.")
+    return parts

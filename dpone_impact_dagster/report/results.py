@@ -1,0 +1,99 @@
+"""The pages of an apply, a rollback and a rehearsal."""
+
+from collections.abc import Sequence
+from textwrap import shorten
+from typing import Any
+
+import msgspec
+
+from dpone_impact_dagster.impact.plan import Findings, codes
+from dpone_impact_dagster.model.execution import Outcome, Rehearsal, StepReport
+from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
+from dpone_impact_dagster.report.review import notes
+
+_HEADLINES: dict[str, tuple[str, Tone]] = {
+    "applied": ("applied", "good"),
+    "phase_applied": ("applied in part; later phases are left", "good"),
+    "already_applied": ("already applied, so no SQL was sent", "good"),
+    "nothing_to_apply": ("it has no SQL to run", "warning"),
+    "dry_run": ("dry run, nothing was changed. Add --execute to run it", "plain"),
+    "rolled_back": ("rolled back", "good"),
+    "marked_applied": ("marked as applied; it will never be run", "good"),
+    "abandoned": ("abandoned", "warning"),
+    "awaiting_external": ("apply it with your own tool, then run mark-applied", "warning"),
+    "blocked": ("refused", "bad"),
+    "failed": ("failed", "bad"),
+    "outcome_unknown": ("outcome unknown", "bad"),
+}
+
+
+def outcome_page(outcome: Outcome, more: Sequence[Block] = ()) -> Page:
+    headline, tone = _HEADLINES[outcome.status]
+    facts = [
+        ("Stage", outcome.stage.value),
+        ("Phases done", ", ".join(outcome.phases_done)),
+        ("Basis", outcome.basis or ""),
+        ("By", ", ".join(outcome.approvers)),
+        ("pack_id", outcome.pack_id),
+        ("impact_plan_id", outcome.impact_plan_id or ""),
+    ]
+    blocks: list[Block] = [
+        notes("Why", outcome.blockers, "bad"),
+        steps_listing(outcome.operations),
+        notes("Notes", outcome.warnings, "warning"),
+        *more,
+    ]
+    return Page(f"{outcome.migration}: {headline}", tone, [f for f in facts if f[1]], blocks)
+
+
+def outcome_document(outcome: Outcome, command: str) -> dict[str, Any]:
+    return {
+        "schema_version": "dpone.schema_migration_result.v1",
+        "command": command,
+        **msgspec.to_builtins(outcome),
+        **_coded(outcome),
+    }
+
+
+def rehearsal_page(name: str, rehearsal: Rehearsal) -> Page:
+    failed = list(rehearsal.consumers_failed.items())
+    blocks: list[Block] = [
+        notes("Blockers", rehearsal.blockers, "bad"),
+        Listing("Consumers that fail afterwards", ("Consumer", "Error"), failed),
+        steps_listing(rehearsal.operations),
+        Notes("Probes of the live data that passed", rehearsal.probes_passed),
+        notes("Warnings", rehearsal.warnings, "warning"),
+    ]
+    facts = [
+        ("Consumers", f"{len(rehearsal.consumers_built):,} built, {len(failed):,} fail afterwards"),
+        ("pack_id", rehearsal.pack_id),
+    ]
+    if rehearsal.blockers:
+        return Page(f"{name}: the rehearsal failed", "bad", facts, blocks)
+    return Page(f"{name}: it runs in rehearsal", "warning" if failed else "good", facts, blocks)
+
+
+def rehearsal_document(name: str, rehearsal: Rehearsal) -> dict[str, Any]:
+    return {
+        "command": "rehearse",
+        "status": "blocked" if rehearsal.blockers else "passed",
+        "migration": name,
+        **msgspec.to_builtins(rehearsal),
+        **_coded(rehearsal),
+    }
+
+
+def steps_listing(steps: Sequence[StepReport]) -> Listing:
+    rows = [
+        (str(s.number), s.phase, s.status, shorten(s.sql, 160, placeholder=" …")) for s in steps
+    ]
+    return Listing("Steps", ("Step", "Phase", "Status", "SQL"), rows)
+
+
+def _coded(result: Outcome | Rehearsal) -> dict[str, Any]:
+    """As in dpone, `blockers` and `warnings` hold codes. `findings` has their sentences."""
+    return {
+        "blockers": codes(result.blockers),
+        "warnings": codes(result.warnings),
+        "findings": msgspec.to_builtins(Findings(result.blockers, result.warnings)),
+    }

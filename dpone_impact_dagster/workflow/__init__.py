@@ -1,0 +1,1 @@
+"""The project, and the steps that both the command and Dagster call."""

@@ -1,0 +1,148 @@
+"""A dpone manifest, and the policy that it and the project add up to."""
+
+import copy
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dpone_impact_dagster.dialects.dialect import dialect_for
+from dpone_impact_dagster.impact.policy import Floor, Policy
+from dpone_impact_dagster.model.documents import read_document
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.settings import read_settings
+from dpone_impact_dagster.model.tables import TableName
+
+# A checked `schema_impact` block with only the keys that were given, and with absolute paths.
+Layer = dict[str, Any]
+
+
+class Manifest(Struct, frozen=True):
+    path: Path
+    engine: str
+    table: TableName | None
+    schema_impact: Layer | None
+
+    def loads(self, engine: str, table: TableName) -> bool:
+        return self.engine == engine and self.table is not None and self.table.may_be(table)
+
+
+def read_manifest(path: Path) -> Manifest:
+    manifest = manifest_in(path)
+    if manifest is None:
+        raise InputError(f"{path}: expected a manifest, with sink.type and sink.options")
+    return manifest
+
+
+def manifest_in(path: Path) -> Manifest | None:
+    """None when the file has no sink. Only the keys that the gate needs are judged."""
+    document = read_document(path)
+    sink = merged(_at(document, "defaults", "sink") or {}, _at(document, "sink") or {})
+    if not sink:
+        return None
+    if not isinstance(engine := _at(sink, "type"), str) or not engine.strip():
+        raise InputError(f"{path}: sink.type is required, such as clickhouse, postgres or duckdb")
+    block = _at(sink, "options", "schema_impact")
+    for holder in (document, sink, _at(sink, "options")) if block is None else ():
+        _refuse_stray_policy(holder, path, is_options=holder is _at(sink, "options"))
+    name, schema = _at(sink, "table", "name"), _at(sink, "table", "schema")
+    return Manifest(
+        path.resolve(),
+        dialect_for(engine).engine,
+        TableName(str(name), str(schema or "")) if name else None,
+        None if block is None else read_layer(block, path, "sink.options.schema_impact"),
+    )
+
+
+def read_layer(block: object, source: Path, key: str) -> Layer:
+    policy = read_settings(block, Policy, source, key)
+    layer: Layer = merged({}, block)
+    for name in ("dbt_manifest", "openlineage", "database", "dagster", "manifests"):
+        value = getattr(policy.sources, name)
+        if isinstance(value, str):
+            layer["sources"][name] = str(beside(source, value))
+        elif isinstance(value, tuple):
+            layer["sources"][name] = [str(beside(source, item)) for item in value]
+    if signers := policy.approval.allowed_signers:
+        layer["approval"]["allowed_signers"] = str(beside(source, signers))
+    return layer
+
+
+def policy_of(
+    defaults: Layer | None, manifests: Sequence[Manifest | None], floor: Floor | None
+) -> Policy:
+    """Each manifest lies over the defaults; None stands for a table that has no manifest.
+
+    A migration that changes the tables of several gets the strictest of what they say.
+    """
+    layers = [_over_defaults(defaults, manifest, floor is not None) for manifest in manifests]
+    combined: Layer = {}
+    for layer in layers:
+        combined = merged(combined, layer)
+    policy = read_settings(combined, Policy, "schema_impact")
+    for layer in layers if len(layers) > 1 else ():
+        policy = Floor.of(read_settings(layer, Policy, "schema_impact")).raise_(policy)
+    manual = policy.sources.manual
+    unique = replace(manual, consumers=tuple(dict.fromkeys(manual.consumers)))
+    policy = replace(policy, sources=replace(policy.sources, manual=unique))
+    return floor.raise_(policy) if floor else policy
+
+
+def merged(under: Any, over: Any) -> Any:
+    """Mappings merge and declared consumers add up. Anything else in `over` replaces."""
+    if not isinstance(over, dict):
+        return copy.deepcopy(over)
+    result = copy.deepcopy(under) if isinstance(under, dict) else {}
+    for key, value in over.items():
+        if key == "consumers" and isinstance(result.get(key), list) and isinstance(value, list):
+            result[key] += value
+        elif value is not None:
+            result[key] = merged(result.get(key), value)
+    return result
+
+
+def beside(source: Path, written: str) -> Path:
+    """Resolve a path that `source` holds, which may have been typed on Windows."""
+    return (source.resolve().parent / Path(written.replace("\\", "/")).expanduser()).resolve()
+
+
+def _over_defaults(defaults: Layer | None, manifest: Manifest | None, floored: bool) -> Layer:
+    own = manifest.schema_impact if manifest else {}
+    if own is None and defaults is None:
+        return {"enabled": False}
+    own = copy.deepcopy(own or {})
+    if floored:
+        # A manifest must not hide consumers from a floor, or choose who may approve under one.
+        own.get("approval", {}).pop("emergency_approvers", None)
+        own["owners"] = {k: v for k, v in own.get("owners", {}).items() if k == "default"}
+        own.get("sources", {}).pop("aliases", None)
+        for block in ("sources", "owners"):
+            for key in (defaults or {}).get(block, {}).keys() - {"manual"}:
+                own.get(block, {}).pop(key, None)
+        if _at(defaults, "approval", "allowed_signers"):
+            own.get("approval", {}).pop("allowed_signers", None)
+    layer: Layer = merged(defaults, own)
+    return layer
+
+
+def _refuse_stray_policy(holder: object, path: Path, *, is_options: bool) -> None:
+    """A misplaced or misspelt block would leave the table ungated, in silence."""
+    for key in holder if isinstance(holder, dict) else ():
+        misplaced = key == "schema_impact" and not is_options
+        if misplaced or (key != "schema_impact" and _resembles_policy(str(key))):
+            raise InputError(
+                f"{path}: found {key!r}; the policy goes at sink.options.schema_impact"
+            )
+
+
+def _resembles_policy(key: str) -> bool:
+    return bool(get_close_matches(key.lower(), ["schema_impact"], cutoff=0.85))
+
+
+def _at(document: Any, *keys: str) -> Any:
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document

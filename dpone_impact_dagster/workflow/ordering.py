@@ -1,0 +1,102 @@
+"""Why an allowed migration may still have to wait: its turn, its window, another environment."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from dpone_impact_dagster.changes import natural_key
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.impact.times import spoken
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.execution import Stage
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.wording import listed
+from dpone_impact_dagster.workflow.project import MigrationFile
+from dpone_impact_dagster.workflow.proposal import Proposal
+from dpone_impact_dagster.workflow.workbench import Workbench
+
+WINDOW_CLOSED = "migration.window_closed"
+_MOST_WAITS_SHOWN = 3
+LedgerStage = Callable[[Migration], Stage]
+
+
+def unfinished(bench: Workbench) -> Iterator[MigrationFile]:
+    """The project's migrations that still need something, in order."""
+    for file in bench.project.migrations().values():
+        if not is_finished(bench, file):
+            yield file
+
+
+def is_finished(bench: Workbench, file: MigrationFile) -> bool:
+    """A script is finished by name. dpone writes each new pack for a table to the same file."""
+    if file.path.suffix.lower() == ".sql" and bench.history.applied_as(file.name):
+        return True
+    if not bench.history.entries(file.name, [stage for stage in Stage if stage.finished]):
+        return False
+    try:
+        return bench.history.stage(file.name, bench.proposal(file).pack_id).finished
+    except InputError:
+        return bench.history.is_finished(file.name)
+
+
+def predecessors(bench: Workbench, proposal: Proposal) -> Iterator[Proposal | Finding]:
+    """Earlier unfinished migrations of the same tables. One that cannot be read may be such."""
+    place = natural_key(proposal.name)
+    for key, file, earlier in _queue(bench):
+        if key >= place:
+            return
+        if isinstance(earlier, InputError):
+            if file.target in (None, proposal.target_name):
+                yield _waiting(file.name, f"cannot be read ({earlier})")
+        elif earlier.target_name == proposal.target_name and _overlap(earlier, proposal):
+            yield earlier
+
+
+def holds(bench: Workbench, proposal: Proposal, ledger: LedgerStage | None = None) -> list[Finding]:
+    waits = (
+        earlier
+        if isinstance(earlier, Finding)
+        else _waiting(earlier.name, f"also touches {listed(_overlap(earlier, proposal))}")
+        for earlier in predecessors(bench, proposal)
+        if isinstance(earlier, Finding) or not (ledger and ledger(earlier.migration).finished)
+    )
+    found = list(islice(waits, _MOST_WAITS_SHOWN))
+    if other := bench.project.settings.after:
+        stage = History(bench.project.store_of(other)).stage(proposal.name, proposal.pack_id)
+        if stage not in (Stage.APPLIED, Stage.MARKED):
+            message = f"{other} must apply this very SQL first, and there it is {stage}."
+            found.append(Finding(f"migration.waits_for_environment:{other}", message))
+    window = proposal.target.window
+    if window and (opening := window.next_opening(bench.now())):
+        message = f"The apply window of {proposal.target_name} next opens on {spoken(opening)}."
+        found.append(Finding(WINDOW_CLOSED, message))
+    return found
+
+
+def _queue(bench: Workbench) -> list[tuple[Any, MigrationFile, Proposal | InputError]]:
+    """The unfinished migrations, read once for all who ask whose turn it is."""
+
+    def read(file: MigrationFile) -> Proposal | InputError:
+        try:
+            return bench.proposal(file)
+        except InputError as error:
+            return error
+
+    if bench.queue is None:
+        bench.queue = [(natural_key(file.name), file, read(file)) for file in unfinished(bench)]
+    return bench.queue
+
+
+def _overlap(one: Proposal, other: Proposal) -> list[str]:
+    if one.tables is None or other.tables is None:
+        return ["tables that cannot be told from the SQL"]
+    # A sensor asks this for every pair, and most pairs share no name.
+    if one.names and other.names and one.names.isdisjoint(other.names):
+        return []
+    return sorted(str(table) for table in one.tables if any(map(table.may_be, other.tables)))
+
+
+def _waiting(name: str, why: str) -> Finding:
+    message = f"The earlier migration {name} is unfinished and {why}. Apply or abandon it first."
+    return Finding(f"migration.waits_for:{name}", message)

@@ -1,0 +1,90 @@
+"""Planning a proposal against the evidence as it is now."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from msgspec.structs import replace
+
+from dpone_impact_dagster import lineage
+from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.impact.planner import build_plan, plan_to_resume
+from dpone_impact_dagster.model.execution import Progress, Stage
+from dpone_impact_dagster.model.sources import Sources
+from dpone_impact_dagster.workflow.project import Project
+from dpone_impact_dagster.workflow.proposal import Proposal
+from dpone_impact_dagster.workflow.workbench import Workbench
+
+DAGSTER_SNAPSHOT = "snapshots/dagster.json"
+
+
+def plan_of(bench: Workbench, proposal: Proposal, started: Plan | None = None) -> Plan:
+    """`started` is the plan in the target's ledger. Without it, the store's copy stands in."""
+    radius = lineage.trace(graph_for(bench, proposal), proposal.changes)
+    environment = bench.project.environment
+    fresh = build_plan(proposal.migration, proposal.changes, radius, proposal.policy, environment)
+    started = started or _stored_start(bench, proposal)
+    return plan_to_resume(started, fresh) if started else fresh
+
+
+def publish(bench: Workbench, proposal: Proposal, plan: Plan) -> None:
+    """Save a plan, and note it in the history unless it is the one noted last."""
+    bench.project.store.save_plan(plan)
+    where = {}
+    if not bench.project.declared and proposal.manifest:
+        where = {
+            "manifest": bench.relative(proposal.manifest),
+            "path": bench.relative(proposal.path),
+        }
+    last = bench.history.latest(proposal.name, ("planned",))
+    noted = (plan.impact_plan_id, where.get("manifest"), where.get("path"), bool(bench.run_id))
+    if not last or (last.impact_plan_id, last.manifest, last.path, bool(last.run_id)) != noted:
+        bench.record(
+            "planned", proposal.name, plan.pack_id, impact_plan_id=plan.impact_plan_id, **where
+        )
+
+
+def graph_for(bench: Workbench, proposal: Proposal) -> lineage.Graph:
+    sources, engine = proposal.policy.sources, proposal.migration.engine
+    return graph_of(bench, sources, proposal.target_name, engine, proposal.manifest)
+
+
+def graph_of(
+    bench: Workbench, sources: Sources, target_name: str, engine: str, manifest: Path | None
+) -> lineage.Graph:
+    located = located_sources(bench.project, sources, target_name)
+    key = msgspec.json.encode((located, engine, str(manifest)))
+    if key not in bench.graphs:
+        bench.graphs[key] = lineage.load_graph(located, engine, manifest)
+    return bench.graphs[key]
+
+
+def located_sources(project: Project, sources: Sources, target_name: str) -> Sources:
+    """Turn each `true` into the files that it stands for."""
+    if sources.manifests is True and project.config.manifests:
+        sources = replace(sources, manifests=tuple(map(str, project.manifest_files())))
+    if sources.database is True:
+        sources = replace(
+            sources, database=str(project.store.local_path(database_snapshot(target_name)))
+        )
+    if sources.dagster is True:
+        sources = replace(sources, dagster=str(project.store.local_path(DAGSTER_SNAPSHOT)))
+    return sources
+
+
+def database_snapshot(target_name: str) -> str:
+    return f"snapshots/database.{quote(target_name, safe='')}.json"
+
+
+def started_plan(progress: Progress | None) -> Plan | None:
+    if not (progress and progress.authorization and progress.stage == Stage.PARTIAL):
+        return None
+    plan = msgspec.json.decode(progress.authorization.plan, type=Plan)
+    return plan if plan.content_id() == progress.authorization.impact_plan_id else None
+
+
+def _stored_start(bench: Workbench, proposal: Proposal) -> Plan | None:
+    if not bench.history.is_under_way(proposal.name, proposal.pack_id):
+        return None
+    start = bench.history.latest(proposal.name, ("started",), proposal.pack_id)
+    return bench.project.store.plan(start.impact_plan_id or "") if start else None

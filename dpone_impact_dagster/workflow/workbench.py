@@ -1,0 +1,90 @@
+"""What one command or one Dagster step works with: a project, its history and a clock."""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.records import RECORD_FORMAT, RESULTS, Record
+from dpone_impact_dagster.impact.decisions import Approval
+from dpone_impact_dagster.lineage import Graph
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.workflow.project import MigrationFile, Project
+from dpone_impact_dagster.workflow.proposal import Hints, Proposal, read_proposal
+
+
+class Workbench:
+    """`run_id` is the Dagster run at work. `trusts` can leave stored approvals uncounted."""
+
+    def __init__(
+        self,
+        project: Project,
+        *,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        run_id: str | None = None,
+        trusts: Callable[[Record], bool] = lambda _: True,
+    ) -> None:
+        self.project = project
+        self.now = clock
+        self.run_id = run_id
+        self.trusts = trusts
+        # Graphs that are loaded already, so that planning many migrations reads each source once.
+        self.graphs: dict[bytes, Graph] = {}
+        self.filed_approvals: dict[Path, Approval | Finding] | None = None
+        self.queue: list[Any] | None = None
+        self._proposals: dict[MigrationFile, Proposal] = {}
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.project.store)
+
+    def forget(self) -> None:
+        """Drop all that was read, so that the next question sees the present."""
+        self.__dict__.pop("history", None)
+        self.graphs.clear()
+        self._proposals.clear()
+        self.filed_approvals = self.queue = None
+
+    def proposal(self, given: str | Path | MigrationFile, hints: Hints | None = None) -> Proposal:
+        file = given if isinstance(given, MigrationFile) else self.project.locate(given)
+        if self.project.declared and hints is None:
+            if file not in self._proposals:
+                self._proposals[file] = read_proposal(self.project, file)
+            return self._proposals[file]
+        hints = hints or Hints()
+        if not (self.project.declared or hints.manifest):
+            hints = replace(hints, pointers=[*hints.pointers, *self._planned_with(file)])
+        return read_proposal(self.project, file, hints)
+
+    def record(self, kind: str, migration: str, pack_id: str, **content: Any) -> Record:
+        # File names sort by time, so no entry may sort before one that it knows of.
+        earliest = [
+            entry.at + timedelta(microseconds=1) for entry in self.history.entries(migration)[-1:]
+        ]
+        record = Record(
+            schema_version=RECORD_FORMAT,
+            kind=kind,
+            migration=migration,
+            pack_id=pack_id,
+            at=max([self.now(), *earliest]),
+            run_id=self.run_id,
+            **content,
+        )
+        self.history.add(record)
+        if kind in RESULTS:
+            self.queue = None
+        return record
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path.resolve(), self.project.root)).as_posix()
+
+    def _planned_with(self, file: MigrationFile) -> list[Path]:
+        planned = self.history.latest(file.name, ("planned",))
+        if planned and planned.manifest and planned.path == self.relative(file.path):
+            return [self.project.root / planned.manifest]
+        return []
