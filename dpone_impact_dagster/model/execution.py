@@ -50,6 +50,8 @@ class StepReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # `done` was done by an earlier run, and `started` has an intent but no outcome.
     status: Literal["pending", "started", "executed", "done", "failed"]
     error: str | None = None
+    # How far a long step is. Such reports repeat while it runs, from another thread.
+    activity: str | None = None
 
 
 class Progress(Struct, frozen=True, kw_only=True):

@@ -2,12 +2,13 @@
 
 from dpone_impact_dagster.targets.connection import Connection, connection_from, read_connection
 from dpone_impact_dagster.targets.registry import can_execute, open_target
-from dpone_impact_dagster.targets.target import Fault, Row, SqlError, TableState, Target
+from dpone_impact_dagster.targets.target import Fault, Row, Scratch, SqlError, TableState, Target
 
 __all__ = [
     "Connection",
     "Fault",
     "Row",
+    "Scratch",
     "SqlError",
     "TableState",
     "Target",

@@ -12,13 +12,13 @@ from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.documents import read_document
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import read_settings
+from dpone_impact_dagster.model.variables import expand_variables
 
 _Port = Annotated[int, Meta(ge=1, le=65535)]
 _SYNONYMS = {"sink_type": "type", "username": "user", "dbname": "database"}
 _TIMEOUTS = ("connect_timeout", "lock_timeout", "statement_timeout")
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 _DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(ms|s|min|m|h|)", re.IGNORECASE)
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 
 
 class Secret:
@@ -100,17 +100,9 @@ def connection_from(mapping: object, base: Path, source: object) -> Connection:
 
 
 def _expanded(value: object, source: object, key: str) -> object:
-    def lookup(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if escaped:
-            return "${" + name + "}"
-        if name not in os.environ:
-            raise InputError(f"{source}: {key}: the environment variable {name} is not set")
-        return os.environ[name]
-
     if isinstance(value, Mapping):
         return {name: _expanded(item, source, f"{key}.{name}") for name, item in value.items()}
-    return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value
+    return expand_variables(value, f"{source}: {key}") if isinstance(value, str) else value
 
 
 def _prepared(given: dict[str, Any], base: Path, source: object) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import ImpactError, Refusal
 from dpone_impact_dagster.model.snapshots import Snapshot
-from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
 
 Row = tuple[Any, ...]
@@ -118,6 +118,15 @@ class Target(ABC):
     def locate(self, table: TableName) -> TableName:
         """The full name that `table` has in this session now."""
         return table
+
+    def home(self) -> TableName:
+        """Where a new table goes when its name has no schema."""
+        return self.locate(TableName(EVERY_TABLE))
+
+    def create_schema(self, table: TableName) -> None:
+        """Make sure that the schema of `table` is there."""
+        schema = self.dialect.quote_table(TableName("", table.schema, table.database))
+        self.record(f"CREATE SCHEMA IF NOT EXISTS {schema}")
 
     def ledger_table(self) -> TableName:
         return TableName("ledger", LEDGER_SCHEMA)

@@ -8,13 +8,21 @@ from contextlib import AbstractContextManager, closing
 
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.snapshots import Snapshot
-from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.clickhouse import catalog
 from dpone_impact_dagster.targets.clickhouse.client import Client
 from dpone_impact_dagster.targets.clickhouse.lock import STATEMENT_ID, TableLock, running_statements
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import thread_lock
-from dpone_impact_dagster.targets.target import Fault, Row, SqlError, TableState, Target, poll
+from dpone_impact_dagster.targets.target import (
+    Fault,
+    Row,
+    Scratch,
+    SqlError,
+    TableState,
+    Target,
+    poll,
+)
 
 _SPREADS = re.compile(
     r"\bON\s+CLUSTER\b|\bENGINE\s*=?\s*(?:Replicated|Shared)\w*", flags=re.IGNORECASE
@@ -73,6 +81,15 @@ class ClickHouseTarget(Target):
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return catalog.read_snapshot(self, query_log)
+
+    def create_schema(self, table: TableName) -> None:
+        if not self.observe(TableName(EVERY_TABLE, table.schema)):
+            self.execute(f"CREATE DATABASE IF NOT EXISTS {self.dialect.quote(table.schema)}")
+
+    def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
+        from dpone_impact_dagster.targets.clickhouse.scratch import scratch_copy  # it subclasses us
+
+        return scratch_copy(self, self._client, sql, sample_rows)
 
     def check_reach(self, tables: Collection[TableName], statements: Sequence[str]) -> None:
         named = self.connection.replicated_host

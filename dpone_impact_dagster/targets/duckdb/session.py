@@ -10,8 +10,9 @@ from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.duckdb.catalog import read_snapshot
+from dpone_impact_dagster.targets.duckdb.scratch import scratch_copy
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free, thread_lock
-from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Fault, Row, SqlError, Target
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Fault, Row, Scratch, SqlError, Target
 
 _HELD = ("Could not set lock", "different configuration", "being used by another process")
 
@@ -120,6 +121,9 @@ class DuckDBTarget(Target):
     def activity(self) -> str | None:
         percent = self._session.query_progress()
         return f"{percent:.0f}% done" if percent >= 0 else None
+
+    def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
+        return scratch_copy(self, sql, sample_rows)
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return read_snapshot(self)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -12,9 +12,11 @@ from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
+from dpone_impact_dagster.targets.postgres.scratch import scratch_copy
 from dpone_impact_dagster.targets.target import (
     Fault,
     Row,
+    Scratch,
     SqlError,
     TableState,
     Target,
@@ -225,6 +227,25 @@ class PostgresTarget(Target):
                 [self._backend],
             ).fetchone()
         return row[0] if row else None
+
+    def create_schema(self, table: TableName) -> None:
+        # IF NOT EXISTS would still need the right to create one.
+        name = self.dialect.literal(table.schema)
+        if not self.query(f"SELECT 1 FROM pg_namespace WHERE nspname = {name}"):
+            super().create_schema(TableName(table.name, table.schema))
+
+    def pipe(self, copy_out: str, other: "PostgresTarget", copy_in: str) -> None:
+        """Feed a COPY TO STDOUT here into a COPY FROM STDIN there."""
+        with (
+            self._errors(),
+            self._session.cursor().copy(copy_out.encode()) as reader,
+            other._session.cursor().copy(copy_in.encode()) as writer,
+        ):
+            for block in reader:
+                writer.write(block)
+
+    def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
+        return scratch_copy(self, sql, sample_rows)
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return read_snapshot(self)

@@ -1,0 +1,117 @@
+"""A migration's statements, each with what it does."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes import parse_statement
+from dpone_impact_dagster.dialects import Dialect, tokenize, unquote
+from dpone_impact_dagster.model.migration import Migration, Statement
+from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.targets import Target
+
+ROLLBACK_PHASE = "rollback"
+WRITES = (act.Insert, act.Update, act.Delete, act.Truncate)
+MOVES = (act.RenameTable, act.ExchangeTables)
+
+A = TypeVar("A", bound=act.Action)
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    number: int
+    name: str
+    phase: str
+    sql: str
+    validates: bool
+    actions: tuple[act.Action, ...]
+    # Every word and quoted name in the SQL, in lower case.
+    words: frozenset[str]
+    # Where a name without a schema is taken to be, before the session exists to be asked.
+    home: TableName
+
+    def __str__(self) -> str:
+        return f"step {self.number} ({self.name})"
+
+    def each(self, kind: type[A]) -> list[A]:
+        return [action for action in self.actions if isinstance(action, kind)]
+
+    def does(self, *kinds: type[act.Action]) -> bool:
+        return any(isinstance(action, kinds) for action in self.actions)
+
+    def only(self, *kinds: type[act.Action]) -> bool:
+        return all(isinstance(action, kinds) for action in self.actions)
+
+    def mentions(self, table: TableName) -> bool:
+        return table.name.casefold() in self.words
+
+    def full(self, table: TableName) -> TableName:
+        """One spelling for each table, so that steps can be compared."""
+        database = "" if table.database == self.home.database else table.database
+        return TableName(table.name, table.schema or self.home.schema, database)
+
+    @property
+    def written_tables(self) -> tuple[TableName, ...]:
+        """The tables that it changes, as its SQL names them."""
+        names = [action.table for action in self.each(act.TableAction)]
+        names += [action.to for action in self.each(act.RenameTable)]
+        names += [action.other for action in self.each(act.ExchangeTables)]
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def tables(self) -> frozenset[TableName]:
+        return frozenset(map(self.full, self.written_tables))
+
+    @property
+    def verb(self) -> str | None:
+        return next((action.verb for action in self.each(act.Transaction)), None)
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.only(act.Query, act.SessionSetting, act.Transaction)
+
+
+def statements_of(migration: Migration) -> Iterator[tuple[str, Statement, bool]]:
+    """Each statement in order, with its phase and whether it is a validation."""
+    for phase in migration.phases:
+        yield from ((phase.name, statement, False) for statement in phase.operations)
+        yield from ((phase.name, statement, True) for statement in phase.validations)
+
+
+def steps_of(target: Target, migration: Migration) -> list[Step]:
+    return _read(target, statements_of(migration))
+
+
+def rollback_steps(target: Target, migration: Migration) -> list[Step]:
+    return _read(target, ((ROLLBACK_PHASE, s, False) for s in migration.rollback))
+
+
+def words_in(sql: str, dialect: Dialect) -> frozenset[str]:
+    named = (t for t in tokenize(sql, dialect) if t.kind in ("word", "name"))
+    return frozenset(unquote(token, dialect).casefold() for token in named)
+
+
+def between(steps: Sequence[Step], first: Step, last: Step) -> list[Step]:
+    """The steps after `first` and before `last`."""
+    return [step for step in steps if first.number < step.number < last.number]
+
+
+def _read(target: Target, statements: Iterable[tuple[str, Statement, bool]]) -> list[Step]:
+    steps, home = [], target.home()
+    for phase, statement, validates in statements:
+        step = Step(
+            number=statement.number,
+            name=statement.name,
+            phase=phase,
+            sql=statement.sql,
+            validates=validates,
+            actions=tuple(parse_statement(statement.sql, target.dialect)),
+            words=words_in(statement.sql, target.dialect),
+            home=home,
+        )
+        steps.append(step)
+        for use in step.each(act.UseSchema):
+            schemas = [place.schema for place in use.path if place.schema != "$user"]
+            home = TableName(home.name, next(iter(schemas), home.schema), home.database)
+    return steps
