@@ -2,29 +2,28 @@
 
 from collections.abc import Iterable, Mapping, Set
 
+from dpone_impact_dagster.lineage import products
 from dpone_impact_dagster.lineage.damage import (
     TO_THE_TABLE,
     Harm,
     Hit,
     Mark,
     Taint,
+    Unfollowed,
     passed_on,
+    union,
 )
 from dpone_impact_dagster.lineage.graph import Graph
-from dpone_impact_dagster.lineage.names import Name
+from dpone_impact_dagster.lineage.names import Name, family, words
 from dpone_impact_dagster.lineage.nodes import Node, Query, Reach, Read, Storage, Use
+from dpone_impact_dagster.lineage.queries import Outcome
+from dpone_impact_dagster.lineage.templates import hidden_words
 from dpone_impact_dagster.model.blast_radius import Effect
 
 _TABLE_HITS = {
     Harm.MISSING: (Effect.BREAKS, "which can no longer be read"),
     Harm.ROWS: (Effect.CHANGES, "whose rows can differ"),
     Harm.UNKNOWN: (Effect.UNKNOWN, "where the effect is unknown"),
-}
-_WHAT_HAPPENS = {
-    Harm.GONE: "loses {}",
-    Harm.ADDED: "gains {}",
-    Harm.ORDER: "reorders its columns",
-    Harm.VALUES: "can change in {}",
 }
 
 
@@ -43,7 +42,8 @@ class Assessment:
         if node.query and not _adds_nothing(by_column, marks):
             self._meet_query(node.query, by_column)
         for read in node.reads if by_column else ():
-            self._meet_read(read)
+            if read.uses or read.reach is not Reach.AS_ITS_SQL_SAYS:
+                self._meet_read(read)
         self._settle()
 
     def _damage(self, table: Name) -> Taint:
@@ -76,8 +76,63 @@ class Assessment:
             self._emit([mark], Harm.UNKNOWN)
 
     def _meet_query(self, query: Query, marks: Set[Mark]) -> None:
-        self.problem = self._graph.queries.problem(self._node)
-        self._give_up(marks, f"its SQL {self.problem}")
+        try:
+            outcome = self._graph.queries.follow(query, self._damage)
+        except Unfollowed as error:
+            self.problem = str(error)
+            self._give_up(marks, f"its SQL {error}")
+            return
+        rows = products.meet_demands(outcome, query) | self._meet_unseen(query, outcome, marks)
+        if family(query.engine) == "postgres" and self._is_view:
+            # PostgreSQL expands a view's stars once, so it depends on every column behind them.
+            doomed = frozenset(m for m in outcome.trail.starred if m.cause in self._cascading)
+            outcome.trail.note(Effect.BREAKS, doomed, "goes with", " under CASCADE")
+        self.hits |= outcome.trail.hits
+        self._emit(rows, Harm.ROWS)
+        self._emit((hit.mark for hit in self.hits if hit.effect is Effect.UNKNOWN), Harm.UNKNOWN)
+        self._meet_result(query, outcome, marks)
+
+    def _meet_unseen(self, query: Query, outcome: Outcome, marks: Set[Mark]) -> Taint:
+        """Compiled SQL shows one run of a template. Return what can decide the rows of another."""
+        hidden = hidden_words(query.template, query.sql)
+        seen = union(map(self._damage, outcome.tables))
+        if unseen := marks - seen:
+            # A parent that is only declared can still be queried as the template is compiled.
+            spelt = set(words(query.template))
+            for read in self._node.reads:
+                whole = read.table.key in hidden
+                damage = self._damage(read.table) & unseen
+                suspects = (mark for mark in damage if whole or mark.column.lower() in spelt)
+                self._give_up(suspects, "its compiled SQL does not show how")
+        named = frozenset(mark for mark in seen if mark.column.lower() in hidden)
+        lost = frozenset(mark for mark in named if mark.harm is Harm.GONE)
+        outcome.trail.note(Effect.BREAKS, lost, "names", " in its template")
+        return outcome.trail.note(Effect.CHANGES, named, "names", " in its template")
+
+    def _meet_result(self, query: Query, outcome: Outcome, marks: Set[Mark]) -> None:
+        node, result = self._node, outcome.result
+        # A load's table has columns of its own, which say nothing of the query.
+        is_built = node.type in ("model", "snapshot") or self._is_view
+        listed = self._graph.queries.listed_columns(node.outputs[0]) if is_built else ()
+        strangers = products.unexplained(result, listed, query)
+        if strangers and not result.wild and not result.stored:
+            reason = f"has {strangers[0]}, which its compiled SQL does not explain"
+            harmful = [mark for mark in marks if mark.harm in (Harm.GONE, Harm.VALUES)]
+            self.hits.update(Hit(Effect.CHANGES, mark, reason) for mark in harmful)
+            for column in strangers:
+                self._emit(harmful, Harm.VALUES, column)
+        broken = any(hit.effect is Effect.BREAKS for hit in self.hits)
+        reshaped = not broken and not query.appends
+        for passed in products.passed_by(result, strangers, reshaped=reshaped):
+            if passed.marks:
+                self._emit(*passed)
+        if query.appends and not broken:
+            for field in result.fields:
+                self._emit(field.added, Harm.ADDED, field.name)
+
+    @property
+    def _is_view(self) -> bool:
+        return self._node.storage is Storage.VIEW or self._node.type == "view"
 
     def _meet_read(self, read: Read) -> None:
         marks = self._damage(read.table)
@@ -105,9 +160,8 @@ class Assessment:
 
     def _meet_unlisted(self, reach: Reach, mark: Mark) -> None:
         breaks = reach is Reach.NAMES_ALL and mark.harm is Harm.GONE
-        happens = _WHAT_HAPPENS[mark.harm].format(mark.column or "some columns")
         verb = "copies" if reach is Reach.COPIES_ALL else "reads all of"
-        reason = f"{verb} {mark.via}, which {happens}"
+        reason = f"{verb} {mark.via}, which {mark.story}"
         self.hits.add(Hit(Effect.BREAKS if breaks else Effect.CHANGES, mark, reason))
         if reach is Reach.COPIES_ALL or mark.harm in (Harm.ADDED, Harm.ORDER):
             self._emit([mark], mark.harm, mark.column)

@@ -20,6 +20,12 @@ class Harm(IntEnum):
 
 
 TO_THE_TABLE = frozenset({Harm.MISSING, Harm.ROWS, Harm.UNKNOWN})
+_WHAT_HAPPENS = {
+    Harm.GONE: "loses {}",
+    Harm.ADDED: "gains {}",
+    Harm.ORDER: "reorders its columns",
+    Harm.VALUES: "can change in {}",
+}
 
 
 class Mark(NamedTuple):
@@ -31,6 +37,11 @@ class Mark(NamedTuple):
     cause: int
     # A rename is a GONE and an ADDED that leave every position as it was.
     in_place: bool = False
+
+    @property
+    def story(self) -> str:
+        """What happens to the table, for a mark on its columns."""
+        return _WHAT_HAPPENS[self.harm].format(self.column or "some columns")
 
 
 class Hit(NamedTuple):

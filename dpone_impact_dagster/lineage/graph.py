@@ -26,7 +26,7 @@ class Graph:
         self.namer = namer
         self.nodes = {node.id: node for node in nodes}
         self.evidence = evidence
-        self.queries = Queries(namer, self._listed_columns, self.writers_of)
+        self.queries = Queries(namer, self._listed_columns, self._builder_of)
         self._readers: dict[str, list[tuple[Name, Node]]] = defaultdict(list)
         self._writers: dict[str, list[tuple[Name, Node]]] = defaultdict(list)
         self._tables: dict[str, list[tuple[Name, Evidence]]] = defaultdict(list)
@@ -90,6 +90,13 @@ class Graph:
             return ()
         listers: Iterable[Callable[[], tuple[str, ...]] | None] = (s.tables[n] for n, s in known)
         return next((columns for lister in listers if lister and (columns := lister())), ())
+
+    def _builder_of(self, name: Name) -> Node | None:
+        """The one node whose query decides the table's columns."""
+        if name.engine == RESULT:
+            return self.nodes.get(name.table)
+        builders = [n for n in self.writers_of(name) if n.query and n.type != "materialized_view"]
+        return builders[0] if len(builders) == 1 else None
 
     def _sql_reads(self, node: Node, name: Name, word: str) -> bool:
         if self.queries.problem(node):

@@ -9,6 +9,8 @@ from dpone_impact_dagster.lineage.names import Name, result_of
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.snapshots import QueryLogReader
 
+EVERY_COLUMN = "*"
+
 
 class Reach(Enum):
     """What a reader does with the columns that its `uses` do not list."""
@@ -66,6 +68,8 @@ class Query(Struct, frozen=True, kw_only=True, gc=False):
     no_gain: str = ""
     # Columns of the table that the query is not expected to produce.
     bookkeeping: tuple[str, ...] = ()
+    # The rows go into a table that keeps its columns when the query loses one.
+    appends: bool = False
 
 
 class Node(Struct, frozen=True, kw_only=True, gc=False):

@@ -1,9 +1,35 @@
-"""The SQL of a graph's nodes."""
+"""The SQL of a graph's nodes. A query is parsed only when something asks about it."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
+from dpone_impact_dagster.lineage.damage import Taint, Unfollowed
 from dpone_impact_dagster.lineage.names import Name, Namer
-from dpone_impact_dagster.lineage.nodes import Node
+from dpone_impact_dagster.lineage.nodes import Node, Query
+from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Relation, stored_table
+from dpone_impact_dagster.lineage.sql.trail import Trail
+from dpone_impact_dagster.model.tables import TableName
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+# A tree is a hundred times the size of its text, and is seldom wanted twice.
+_TREES_KEPT = 32
+
+
+class Outcome(NamedTuple):
+    result: Relation
+    trail: Trail
+    tables: tuple[Name, ...]
+
+
+class _Outline(NamedTuple):
+    """What a query tells by itself, with nothing known of its tables."""
+
+    problem: str = ""
+    tables: tuple[Name, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 class Queries:
@@ -11,12 +37,86 @@ class Queries:
         self,
         namer: Namer,
         listed_columns: Callable[[Name], tuple[str, ...]],
-        writers_of: Callable[[Name], list[Node]],
+        builder_of: Callable[[Name], Node | None],
     ) -> None:
-        self.listed_columns = listed_columns
+        self._namer, self._builder_of = namer, builder_of
+        self.listed_columns = lru_cache(maxsize=4096)(listed_columns)
+        self._tree = lru_cache(maxsize=_TREES_KEPT)(_parse)
+        self._outlines: dict[str, _Outline] = {}
+        self._inferred: dict[Name, tuple[str, ...]] = {}
 
     def problem(self, node: Node) -> str:
-        return "is followed by whole tables"
+        return self._outline(node).problem
 
     def tables(self, node: Node) -> tuple[Name, ...]:
-        return ()
+        return self._outline(node).tables
+
+    def follow(self, query: Query, damage: Callable[[Name], Taint]) -> Outcome:
+        """Carry the damage to a query's tables through it. Raises `Unfollowed`."""
+        return self._run(query, lambda name: stored_table(self.columns(name), damage(name)))
+
+    def columns(self, table: Name) -> tuple[str, ...]:
+        """From a catalog, or else from the SQL that builds the table. Empty when unknown."""
+        if listed := self.listed_columns(table):
+            return listed
+        # Parents first, and without recursion: a chain of stars can be as long as the project.
+        pending, started = [table], set()
+        while pending:
+            name = pending[-1]
+            if name in self._inferred or self.listed_columns(name):
+                pending.pop()
+                continue
+            node = self._builder_of(name)
+            outline = self._outline(node) if node else _Outline()
+            if not (node and node.query and UNLISTED in outline.columns):
+                self._inferred[name] = outline.columns
+            elif name not in started:
+                started.add(name)
+                pending += (parent for parent in outline.tables if parent not in started)
+            else:
+                self._inferred[name] = self._expanded(node.query)
+        return self._inferred[table]
+
+    def _expanded(self, query: Query) -> tuple[str, ...]:
+        def known(name: Name) -> Relation:
+            return stored_table(self.listed_columns(name) or self._inferred.get(name, ()), ())
+
+        try:
+            return _columns_of(self._run(query, known), query)
+        except Unfollowed:
+            return ()
+
+    def _outline(self, node: Node) -> _Outline:
+        if node.query and node.id not in self._outlines:
+            try:
+                outcome = self._run(node.query, lambda _: stored_table((), ()))
+                outline = _Outline("", outcome.tables, _columns_of(outcome, node.query))
+            except Unfollowed as error:
+                outline = _Outline(str(error))
+            self._outlines[node.id] = outline
+        return self._outlines.get(node.id, _Outline())
+
+    def _run(self, query: Query, relation_of: Callable[[Name], Relation]) -> Outcome:
+        from dpone_impact_dagster.lineage.sql.flow import Flow
+
+        tables: dict[Name, Relation] = {}
+
+        def read(table: TableName | Name) -> Relation:
+            name = table if isinstance(table, Name) else self._namer.stored(table, query.engine)
+            if name not in tables:
+                tables[name] = relation_of(name)
+            return tables[name]
+
+        flow = Flow(query, read)
+        result = flow.result(self._tree(query.sql, query.engine))
+        return Outcome(result, flow.trail, tuple(tables))
+
+
+def _parse(sql: str, engine: str) -> "exp.Expr":
+    from dpone_impact_dagster.lineage.sql.parsing import parse
+
+    return parse(sql, engine)
+
+
+def _columns_of(outcome: Outcome, query: Query) -> tuple[str, ...]:
+    return (*(field.name for field in outcome.result.fields), *query.bookkeeping)

@@ -9,7 +9,16 @@ import msgspec
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.names import Name, Namer, family, result_of, words
-from dpone_impact_dagster.lineage.nodes import Evidence, Node, Query, Reach, Read, Storage, Use
+from dpone_impact_dagster.lineage.nodes import (
+    EVERY_COLUMN,
+    Evidence,
+    Node,
+    Query,
+    Reach,
+    Read,
+    Storage,
+    Use,
+)
 from dpone_impact_dagster.lineage.sources.dbt_artifacts import (
     Catalog,
     CatalogTable,
@@ -156,7 +165,8 @@ class _Project:
         bookkeeping: list[str] = []
         no_loss = no_gain = ""
         if resource.resource_type == "snapshot":
-            keys = _named(config.unique_key, config.updated_at, config.check_cols)
+            keys = _named(config.unique_key, config.updated_at)
+            keys += [EVERY_COLUMN] if config.check_cols == "all" else _named(config.check_cols)
             renamed = config.snapshot_meta_column_names
             bookkeeping = _named(_SNAPSHOT_COLUMNS, list(renamed.values()) if renamed else None)
         elif config.materialized == "incremental":
@@ -176,6 +186,7 @@ class _Project:
             no_loss=no_loss,
             no_gain=no_gain,
             bookkeeping=tuple(bookkeeping),
+            appends=config.on_schema_change == "append_new_columns" or bool(bookkeeping),
         )
 
     def _inlined(self, resource: Resource) -> tuple[tuple[str, Name], ...]:

@@ -79,13 +79,14 @@ class _Dependents:
         coarse = any(one.reach in (Reach.WHOLE, Reach.NAMES_ALL) for one in reads)
         # A ClickHouse materialized view is a load into a table, which outlives it.
         loads = dependent.writes is not None
+        sql = dependent.sql
         return Node(
             id=twin.id if twin else dependent.id,
             type=dependent.node_type,
             owner=dependent.owner,
             reads=tuple(reads),
             writes=self._writes(dependent),
-            query=Query(sql=dependent.sql, engine=self._engine) if dependent.sql else None,
+            query=Query(sql=sql, engine=self._engine, appends=loads) if sql else None,
             storage=Storage.TABLE if loads else _STORAGE.get(dependent.node_type, Storage.TABLE),
             caveat=_NO_COLUMNS if coarse else "",
         )

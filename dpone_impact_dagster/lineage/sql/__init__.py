@@ -1,1 +1,4 @@
-"""How damage to columns flows through a SELECT. The only package that imports sqlglot."""
+"""Column flow through SQL: one walk over a query, which carries the damage to its inputs along.
+
+Importing any module here but `relations` and `trail` imports sqlglot.
+"""

@@ -1,0 +1,153 @@
+"""The select list."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
+from dpone_impact_dagster.lineage.sql import stars
+from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
+from dpone_impact_dagster.lineage.sql.scopes import GROUPS, SELECTS, Scope
+
+# Functions whose one call can give several columns: the members of a struct, or a map's two sides.
+_SPREADING = ("unnest", "untuple", "inline", "inline_outer", "stack", "json_tuple")
+_REGEX_NAME = re.compile(r"[*+?|]")
+
+
+def aliases_of(select: exp.Expr, scope: Scope) -> dict[str, exp.Expr]:
+    """In ClickHouse any part of any clause can have an alias, which the whole query sees."""
+    items = select.expressions
+    if scope.walk.family == "clickhouse":
+        items = list(select.walk(prune=lambda node: node is not select and _is_query(node)))
+        items = [item for item in items if item.arg_key not in ("replace", "rename")]
+    named = {item.alias.lower(): item.this for item in items if isinstance(item, exp.Alias)}
+    return scope.macros | named
+
+
+def project(select: exp.Expr, scope: Scope, *, has_patterns: bool) -> Relation:
+    fields: list[Field] = []
+    layout, stored = CLEAN, False
+    for item in select.expressions:
+        if stars.is_star(item):
+            shown = stars.expand(item, scope)
+        elif has_patterns and (pattern := _pattern_in(item)):
+            shown = _for_each_column(item, pattern, scope)
+        else:
+            fields += _fields_of(item, scope)
+            continue
+        fields += shown.fields
+        layout, stored = layout | shown.layout, stored or shown.stored
+    result = Relation(tuple(fields), layout=layout, stored=stored)
+    if fields and not result.after:
+        scope.walk.trail.fail(result.shifts, "selects nothing else")
+    if select.args.get("kind") == "VALUE":
+        return result.with_fields([Field(UNLISTED, result.taint)])
+    return result
+
+
+def grouped_by_all(select: exp.Expr, scope: Scope) -> Taint:
+    """`GROUP BY ALL` groups by whatever is selected outside an aggregate."""
+    walk = scope.walk
+    return union(
+        walk.trail.touch(stars.expand(part, scope).fields, GROUPS)
+        if stars.is_star(part)
+        else walk.value(part, scope, GROUPS)
+        for item in select.expressions
+        for part in _outside_aggregates(item)
+    )
+
+
+def _outside_aggregates(item: exp.Expr) -> Iterator[exp.Expr]:
+    def aggregates(node: exp.Expr) -> bool:
+        return isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
+
+    def is_whole(node: exp.Expr) -> bool:
+        return aggregates(node) or _is_query(node) or not node.find(exp.AggFunc)
+
+    return (node for node in item.walk(prune=is_whole) if is_whole(node) and not aggregates(node))
+
+
+def _is_query(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Select | exp.SetOperation | exp.With)
+
+
+def _fields_of(item: exp.Expr, scope: Scope) -> list[Field]:
+    walk = scope.walk
+    if isinstance(item, exp.Aliases):
+        taint = walk.value(item.this, scope, SELECTS)
+        return [Field(walk.spelling(name), taint) for name in item.expressions]
+    if isinstance(item, exp.Alias):
+        body = item.this
+        fields = [Field(walk.spelling(item.args["alias"]), scope.defining(item.alias, body))]
+    else:
+        body, path = item, stars.path_of(item, scope)
+        if path and walk.family == "spark" and _REGEX_NAME.search(path[-1]):
+            raise Unfollowed("picks columns by a quoted regular expression")
+        fields = [Field(_own_name(path, scope), walk.value(item, scope, SELECTS))]
+    spreads = isinstance(body, exp.Explode | exp.Unnest | exp.Inline) or (
+        isinstance(body, exp.Anonymous) and body.name.lower() in _SPREADING
+    )
+    if spreads and walk.family != "postgres":
+        fields.append(Field(UNLISTED, fields[0].values))
+    return fields
+
+
+def _own_name(path: list[str] | None, scope: Scope) -> str:
+    if not path:
+        return UNNAMED
+    # ClickHouse keeps the dot in the name of a nested column.
+    nested = ".".join(path[-2:])
+    return nested if path[1:] and scope.row.named(nested) else path[-1]
+
+
+def _pattern_in(item: exp.Expr) -> exp.Expr | None:
+    """DuckDB repeats an expression for each column of a `COLUMNS(...)` in it, unless unpacked."""
+    for node in item.walk(prune=_is_query):
+        if isinstance(node, exp.Columns) and not node.args.get("unpack"):
+            call = node.parent
+            if not (isinstance(call, exp.Anonymous) and call.name.lower() == "unpack"):
+                return node
+    return None
+
+
+def _for_each_column(item: exp.Expr, pattern: exp.Expr, scope: Scope) -> Relation:
+    shown = stars.expand(pattern, scope)
+    rest = item.transform(lambda node: exp.Null() if node == pattern else node)
+    outside, scope.fanout = scope.fanout, CLEAN
+    taint = scope.walk.value(rest, scope, SELECTS)
+    scope.fanout |= outside | (shown.taint if item.find(exp.Explode, exp.Unnest) else CLEAN)
+    return shown.with_fields(
+        replace(field, name=_renamed(field, item.alias, pattern.this)).tainted(taint)
+        for field in shown.fields
+    )
+
+
+def _renamed(field: Field, alias: str, choice: exp.Expr) -> str:
+    r"""An alias can hold `\0` for the column's name, and `\1` for a group of the pattern."""
+    if not alias or field.is_wild:
+        return field.name
+    found = re.search(choice.name, field.name) if choice.is_string else None
+    groups = dict(enumerate((field.name, *(found.groups("") if found else ()))))
+    return re.sub(r"\\(\d)", lambda number: groups.get(int(number[1]), ""), alias)
+
+
+def with_unique_names(result: Relation, scope: Scope) -> Relation:
+    """What becomes of two columns of one name when the result is read as a table."""
+    names = [field.name.lower() for field in result.fields]
+    if scope.walk.family != "duckdb" or len(set(names)) == len(names):
+        return result
+    fields = list(result.fields)
+    for name in {name for name in names if names.count(name) > 1} - {UNNAMED, UNLISTED}:
+        positions = [at for at, other in enumerate(names) if other == name]
+        twins = Relation(tuple(fields[at] for at in positions))
+        moved = union(field.gone | field.added for field in twins.fields)
+        for rank, at in enumerate(positions):
+            # DuckDB numbers them, so the last number is the one that comes or goes.
+            gone = moved if len(twins.after) <= rank < len(twins.before) else CLEAN
+            added = moved if rank >= len(twins.before) else CLEAN
+            same = twins.before[rank : rank + 1] == twins.after[rank : rank + 1]
+            spelling = fields[at].name + (f"_{rank}" if rank else "")
+            fields[at] = Field(spelling, twins.at(rank) | (CLEAN if same else moved), gone, added)
+    return result.with_fields(fields)
