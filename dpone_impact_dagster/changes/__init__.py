@@ -7,15 +7,18 @@ from dpone_impact_dagster.changes.files import (
     natural_key,
     read_migration,
 )
+from dpone_impact_dagster.changes.finding import find_changes, touched_tables
 from dpone_impact_dagster.changes.parsing import parse_statement
 from dpone_impact_dagster.changes.scripts import parse_script
 
 __all__ = [
     "declared_engine",
+    "find_changes",
     "is_migration_file",
     "migration_name",
     "natural_key",
     "parse_script",
     "parse_statement",
     "read_migration",
+    "touched_tables",
 ]

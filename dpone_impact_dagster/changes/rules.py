@@ -16,7 +16,7 @@ _BY_HAND = "Lineage does not follow {detail}: search the consumers' code for it.
 
 
 class Rule(Struct, frozen=True):
-    """The texts may use `{table}`, `{column}`, `{before}`, `{after}` and `{detail}`."""
+    """The texts may use `{table}`, `{column}`, `{before}`, `{after}`, `{change}` and `{detail}`."""
 
     summary: str
     hazard: Hazard = Hazard.NONE
@@ -67,7 +67,7 @@ RULES = {
         fails_writers=True,
     ),
     "change_type": Rule(
-        "Changes the type of {table}.{column}{detail} to {after}",
+        "Changes the type of {table}.{column}{change}",
         Hazard.COLUMN_VALUES,
         _BREAKS,
         "Rehearse it to find values that {after} cannot hold, or add a column of the new type "
@@ -177,7 +177,13 @@ RULES = {
         "Pause the writers of {table}, compare the two tables, and afterwards check that its "
         "views follow the new one.",
     ),
-    "retire_name": Rule("Takes the name {table} away in the cutover", Hazard.TABLE_GONE),
+    "retire_name": Rule(
+        "Takes the name {table} away in the cutover",
+        Hazard.TABLE_GONE,
+        _BREAKS,
+        "Check that nothing still reads or loads {table}.",
+        fails_writers=True,
+    ),
     "rebuild_table": Rule(
         "Rebuilds {table}, so that its columns, keys or rows can differ",
         Hazard.ROWS,
@@ -193,10 +199,10 @@ RULES = {
         "itself.",
     ),
     "change_layout": Rule(
-        "Changes the {detail} of {table}",
+        "Changes the {detail} of {table}{change}",
         Hazard.ROWS,
         _BREAKS,
-        "Check the readers of {table} that rely on its order, its partitions or how it merges rows.",
+        "Check the readers that rely on how {table} is sorted, partitioned or merged.",
     ),
     "add_constraint": Rule(
         "Adds {detail} to {table}",
@@ -299,6 +305,7 @@ def change_for(
         "before": before,
         "after": after,
         "detail": detail or "",
+        "change": (f" from {before}" if before else "") + (f" to {after}" if after else ""),
     }
     return Change(
         kind=kind,

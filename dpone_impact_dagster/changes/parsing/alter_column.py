@@ -17,7 +17,8 @@ _SIMPLE = {
     for rule, phrases in {
         "drop_not_null": "DROP NOT NULL",
         "drop_default": "DROP DEFAULT, DROP IDENTITY, DROP EXPRESSION, REMOVE DEFAULT",
-        "compute_column": "ADD GENERATED, SET GENERATED, RESTART, REMOVE MATERIALIZED, REMOVE ALIAS",
+        "compute_column": "ADD GENERATED, SET GENERATED, RESTART, REMOVE MATERIALIZED, "
+        "REMOVE ALIAS",
         "overwrite_column": "SET EXPRESSION",
         "mask_column": "SET MASKING, UNSET MASKING, SET PROJECTION, UNSET PROJECTION, SET MASK, "
         "DROP MASK, ADD MASKED, DROP MASKED, SET INVISIBLE, SET VISIBLE",
