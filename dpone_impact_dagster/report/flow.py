@@ -10,7 +10,17 @@ from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, Subject
 from dpone_impact_dagster.model.blast_radius import Consumer
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.page import one_line
-from dpone_impact_dagster.report.reach import FATES, Fate, Reach, Reached, fate, noun, short_name
+from dpone_impact_dagster.report.reach import (
+    FATE_WORDS,
+    FATES,
+    Fate,
+    Reach,
+    Reached,
+    faces_people,
+    fate,
+    noun,
+    short_name,
+)
 
 T = TypeVar("T")
 Kind = Literal["source"] | Fate
@@ -18,15 +28,13 @@ Kind = Literal["source"] | Fate
 ROWS = 8
 # Columns of consumers, after the column of changes.
 DEPTH = 4
-# In a column that has to be folded, how many keep a box of their own.
-_NAMED = 4
-_AUDIENCE = ("dashboard", "exposure", "report", "application")
 
 
 class Box(Struct, frozen=True, kw_only=True):
     kind: Kind
     title: str
     note: str
+    outcome: str = ""
     # The ids of the consumers that it stands for.
     members: tuple[str, ...] = ()
 
@@ -58,8 +66,10 @@ def flow_of(plan: Plan) -> Flow:
             (group, {row for s in group for row in origins.get(s[0].id) or [row_of[s[0].via]]})
             for group in _fold(strands, reach)
         ]
-        # Beside its parents, so that few links cross.
+        # Beside its parents, so that few links cross. Piles have many, so they keep to lanes.
         fed.sort(key=lambda pair: sum(pair[1]) / len(pair[1]))
+        if len(fed) < len(strands):
+            fed.sort(key=lambda pair: FATES.index(_worst(pair[0][0])))
         columns.append([_box(group) for group, _ in fed])
         for row, (_, parents) in enumerate(fed):
             links += [((depth - 1, parent), (depth, row)) for parent in sorted(parents)]
@@ -85,17 +95,28 @@ def _layers(reach: Reach) -> list[list[_Strand]]:
 def _fold(strands: list[_Strand], reach: Reach) -> list[list[_Strand]]:
     def prominence(strand: _Strand) -> tuple[int, bool, int]:
         head = strand[0]
-        return -reach.below[head.id], noun(head) not in _AUDIENCE, FATES.index(_worst(strand))
+        return -reach.below[head.id], not faces_people(head), FATES.index(_worst(strand))
 
     ranked = sorted(strands, key=prominence)
-    if len(ranked) <= ROWS:
-        return [[strand] for strand in ranked]
-    named, rest = ranked[:_NAMED], ranked[_NAMED:]
-    groups = _grouped(rest, lambda strand: (_worst(strand), noun(strand[0])))
-    if len(groups) > ROWS - _NAMED:
-        groups = _grouped(rest, _worst)
-    groups.sort(key=lambda group: FATES.index(_worst(group[0])))
-    return [*([strand] for strand in named), *groups]
+    named = ranked[:ROWS] if len(ranked) <= 2 * ROWS else _landmarks(ranked, reach)
+    while True:
+        ids = {strand[0].id for strand in named}
+        rest = (strand for strand in ranked if strand[0].id not in ids)
+        piles = _grouped(rest, lambda strand: (_worst(strand), faces_people(strand[0])))
+        if len(named) + len(piles) <= ROWS:
+            return [*([strand] for strand in named), *piles]
+        named.pop()
+
+
+def _landmarks(crowd: list[_Strand], reach: Reach) -> list[_Strand]:
+    """Names picked from a crowd say nothing, unless much depends on one, or it is a rare kind."""
+    behind = sum(reach.below[strand[0].id] for strand in crowd)
+    few_faces = sum(faces_people(strand[0]) for strand in crowd) <= ROWS // 2
+    return [
+        strand
+        for strand in crowd
+        if reach.below[strand[0].id] > behind / 4 or (few_faces and faces_people(strand[0]))
+    ]
 
 
 def _box(group: list[_Strand]) -> Box:
@@ -108,8 +129,15 @@ def _box(group: list[_Strand]) -> Box:
         title, note = counted(len(entries), what), whose
     elif len(entries) > 1:
         title, note = f"{title} and {len(entries) - 1:,} after it", whose
-    members = tuple(entry.id for entry in entries)
-    return Box(kind=_worst(entries), title=one_line(title), note=one_line(note), members=members)
+    worst = _worst(entries)
+    hit = sum(fate(entry) == worst for entry in entries)
+    return Box(
+        kind=worst,
+        title=one_line(title),
+        note=one_line(note),
+        outcome=("" if hit == len(entries) else f"{hit:,} of them ") + FATE_WORDS[worst],
+        members=tuple(entry.id for entry in entries),
+    )
 
 
 def _sources(plan: Plan, roots: Sequence[Reached]) -> tuple[list[Box], dict[str, set[int]]]:

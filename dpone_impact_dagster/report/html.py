@@ -21,8 +21,10 @@ from dpone_impact_dagster.report.picture import as_svg
 from dpone_impact_dagster.report.reach import (
     FATE_WORDS,
     FATES,
+    WRITER_WORDS,
     Reach,
     Reached,
+    faces_people,
     fate,
     noun,
     short_name,
@@ -42,7 +44,14 @@ class _Owner(Struct, frozen=True):
     tally: Counter[str]
 
 
-_EFFECTS: dict[str, str] = {**{f: FATE_WORDS[f] for f in FATES}, "writes": "writes can fail"}
+_EFFECTS: dict[str, str] = {**{f: FATE_WORDS[f] for f in FATES}, "writes": WRITER_WORDS}
+_MEANINGS = {
+    "breaks": "fails once this is applied",
+    "unknown": "could not be analysed",
+    "changes": "runs, but results can differ",
+    "stale": "waits for a broken parent",
+    "writes": "loads the changed table",
+}
 
 
 def as_html(
@@ -51,10 +60,11 @@ def as_html(
     rehearsal: Rehearsal | None = None,
     approve_hint: str | None = None,
 ) -> str:
-    """`approve_hint` becomes a button when it is a web address, and is otherwise shown as text."""
+    """`approve_hint` is a web address or a command, with or without a label such as "Run: "."""
+    hint = re.sub(r"^[A-Z][a-zA-Z ]*: ", "", approve_hint or "")
     # What happened to other SQL says nothing about this.
     rehearsal = rehearsal if rehearsal and rehearsal.pack_id == plan.pack_id else None
-    owners = _owners(plan)
+    rows = _rows(plan)
     style, script = _asset("review.css"), _asset("review.js")
     return (
         _environment()
@@ -64,14 +74,16 @@ def as_html(
             verdict=verdict,
             rehearsal=rehearsal,
             situation=situation(plan, verdict, rehearsal),
-            hint=approve_hint,
-            hint_is_link=bool(re.fullmatch(r"https?://\S+", approve_hint or "")),
+            hint=hint,
+            hint_is_link=bool(re.fullmatch(r"https?://\S+", hint)),
             changes=sorted(plan.subjects, key=lambda s: -SEVERITIES.index(s.severity)),
             picture=Markup(as_svg(plan)),
-            owners=owners,
-            tally=sum((owner.tally for owner in owners), Counter[str]()),
+            owners=_owners(rows),
+            tally=Counter(row.effect for row in rows),
+            dashboards=[row for row in rows if faces_people(row.entry)],
             statements=_marked(plan),
             effects=_EFFECTS,
+            meanings=_MEANINGS,
             risks=RISK_WORDS,
             style=style,
             script=script,
@@ -80,19 +92,29 @@ def as_html(
     )
 
 
-def _owners(plan: Plan) -> list[_Owner]:
-    """Owners by name, with what has none last. Each one's worst news comes first."""
+def _rows(plan: Plan) -> list[_Row]:
+    """The worst news first, and of that, what people open."""
     reach = Reach(plan)
     rows = [_Row(entry, fate(entry), reach.path(entry)) for entry in reach.nearest_first]
     rows += [_Row(writer, "writes", []) for writer in plan.impacted_writers]
     order = list(_EFFECTS)
+    return sorted(rows, key=lambda row: (order.index(row.effect), not faces_people(row.entry)))
+
+
+def _owners(rows: list[_Row]) -> list[_Owner]:
+    """Owners by name, with what has none last."""
     by_owner: dict[str | None, list[_Row]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: order.index(row.effect)):
+    for row in rows:
         by_owner[row.entry.owner or None].append(row)
     return [
         _Owner(name, by_owner[name], Counter(row.effect for row in by_owner[name]))
-        for name in sorted(by_owner, key=lambda name: (not name, (name or "").casefold()))
+        for name in sorted(by_owner, key=lambda name: (not name, _alphabetical(name or "")))
     ]
+
+
+def _alphabetical(name: str) -> str:
+    """A sort key under which team-2 comes before team-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
 def _marked(plan: Plan) -> list[tuple[PlannedStatement, list[Subject]]]:
@@ -116,7 +138,12 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        counted=counted, spoken=spoken, short_name=short_name, noun=noun, number="{:,}".format
+        by_name=lambda names: sorted(names, key=_alphabetical),
+        counted=counted,
+        spoken=spoken,
+        short_name=short_name,
+        noun=noun,
+        number="{:,}".format,
     )
     return environment
 

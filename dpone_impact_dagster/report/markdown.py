@@ -1,32 +1,50 @@
 """A page as Markdown that fits in a pull-request comment."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 
-from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, one_line, printable
+from dpone_impact_dagster.report.page import (
+    Block,
+    Listing,
+    Notes,
+    Page,
+    Verbatim,
+    one_line,
+    printable,
+)
 
 # GitHub refuses a longer comment.
 COMMENT_LIMIT = 65_536
+_SCREENFUL = 30
 
 # An underscore between letters or digits is inert, and escaping it would spoil searching.
-_SYNTAX = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=^\d)[.)]")
+_SYNTAX = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-# GitHub links these even when they are escaped; a zero-width space keeps them text.
-_AUTOLINK = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=\bwww)(?=\.)", re.IGNORECASE)
+# In a code span an address is no link, and can still be copied whole.
+_ADDRESS = re.compile(r"((?<![^ (])[a-z][a-z0-9+]*://[\w./:@%?&=+~#-]*[\w/=])", re.ASCII)
+# GitHub makes mentions, links and emoji of these even when escaped; a zero-width space stops it.
+_LIVE = re.compile(
+    r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)|(?<=:)(?<![\w:]:)(?=[\w+-]+:)",
+    re.IGNORECASE,
+)
 
 
 def escape(text: str) -> str:
-    return _AUTOLINK.sub("&#8203;", _SYNTAX.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES))
+    parts = _ADDRESS.split(one_line(text).strip(" "))
+    escaped = "".join(f"`{part}`" if n % 2 else _inert(part) for n, part in enumerate(parts))
+    return _LIST_MARKER.sub(r"\1\\", escaped, count=1)
 
 
 def as_markdown(page: Page, limit: int = COMMENT_LIMIT) -> str:
     """Long blocks are cut, evenly and visibly, until the whole fits in `limit` bytes."""
     rows = 1024
-    while True:
-        text = "\n".join(_lines(page, rows)) + "\n"
-        if len(text.encode()) < limit or not rows:
-            return text
+    while len(data := "".join(f"{line}\n" for line in _lines(page, rows)).encode()) >= limit:
+        if not rows:
+            return data[: limit - 1].decode(errors="ignore").rpartition("\n")[0] + "\n"
         rows = rows * 3 // 4
+    return data.decode()
 
 
 def _lines(page: Page, rows: int) -> Iterator[str]:
@@ -34,25 +52,54 @@ def _lines(page: Page, rows: int) -> Iterator[str]:
     if page.facts:
         yield ""
         yield from (f"- **{escape(key)}:** {_cell(value)}" for key, value in page.facts)
-    for block in page.filled_blocks():
+    # A long table goes last, where it buries neither the graph nor the next step.
+    for block in sorted(page.filled_blocks(), key=_is_long_table):
         yield from ("", f"### {_cell(block.title)}", "")
         if left_out := (yield from _block(block, rows)):
             yield from ("", f"_{left_out:,} more left out. `--format json` has everything._")
+
+
+def _is_long_table(block: Block) -> bool:
+    return isinstance(block, Listing) and len(block.rows) > _SCREENFUL
 
 
 def _block(block: Block, rows: int) -> Generator[str, None, int]:
     if isinstance(block, Listing):
         yield f"| {' | '.join(map(escape, block.headers))} |"
         yield "|" + "---|" * len(block.headers)
-        yield from (f"| {' | '.join(map(_cell, row))} |" for row in block.rows[:rows])
+        yield from (f"| {' | '.join(map(_cell, row))} |" for row in _fair_share(block.rows, rows))
         return len(block.rows[rows:])
     if isinstance(block, Notes):
         yield from (f"- {_cell(item)}" for item in block.items[:rows])
         return len(block.items[rows:])
-    lines = printable(block.text).split("\n")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
-    yield from (fence + block.language, *map(_clipped, lines[:rows]), fence)
-    return len(lines[rows:])
+    return (yield from _fenced(block, rows))
+
+
+def _fair_share(rows: Sequence[Sequence[str]], count: int) -> list[Sequence[str]]:
+    """The first rows of each value of the first column, so that a cut hides no owner."""
+    seen: Counter[str] = Counter()
+    turns = []
+    for row in rows:
+        turns.append(seen[row[0]])
+        seen[row[0]] += 1
+    return [rows[n] for n in sorted(sorted(range(len(rows)), key=turns.__getitem__)[:count])]
+
+
+def _fenced(block: Verbatim, rows: int) -> Generator[str, None, int]:
+    lines = printable(block.text.replace("\r\n", "\n")).split("\n")
+    if block.language == "mermaid":
+        # Part of a graph would mislead, so it is the last thing to go, and goes whole.
+        shown = lines if rows else []
+    else:
+        shown = [_clipped(line) for line in lines[:rows]]
+    if shown:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(shown)))])
+        yield from (fence + block.language, *shown, fence)
+    return len(lines) - len(shown)
+
+
+def _inert(text: str) -> str:
+    return _LIVE.sub("&#8203;", _SYNTAX.sub(r"\\\g<0>", text).translate(_ENTITIES))
 
 
 def _cell(text: str) -> str:

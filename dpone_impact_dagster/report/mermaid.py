@@ -6,7 +6,6 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.report.flow import Box, Place, flow_of
 from dpone_impact_dagster.report.page import Verbatim
 from dpone_impact_dagster.report.picture import COLOURS, INK
-from dpone_impact_dagster.report.reach import FATE_WORDS
 
 # Mermaid reads HTML, Markdown, maths and icons in a label, so only what is known to be inert stays.
 _SYNTAX = re.compile(r"[^\w ,·…]|(?<![^\W_])_|_(?![^\W_])")
@@ -39,9 +38,7 @@ def _id(place: Place) -> str:
 
 
 def _label(box: Box) -> str:
-    lines = [box.title, box.note]
-    if box.kind != "source":
-        lines.append(FATE_WORDS[box.kind])
+    lines = filter(None, (box.title, box.note, box.outcome))
     return "<br>".join(_SYNTAX.sub(lambda m: f"#{ord(m[0])};", _brief(line)) for line in lines)
 
 

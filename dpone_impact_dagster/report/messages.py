@@ -11,7 +11,14 @@ from dpone_impact_dagster.impact.policy import same_person
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.page import one_line
-from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, Reached, fate
+from dpone_impact_dagster.report.reach import (
+    FATE_WORDS,
+    FATES,
+    WRITER_WORDS,
+    Reached,
+    faces_people,
+    fate,
+)
 
 Event = Literal["planned", "applied", "failed", "emergency"]
 
@@ -29,11 +36,13 @@ class Message(Struct, frozen=True):
 
 def affected(plan: Plan, owner: str) -> list[str]:
     """A line for each thing of this owner's that the migration reaches, the worst first."""
-    reached = sorted(plan.impacted_consumers, key=lambda c: FATES.index(fate(c)))
+    reached = sorted(
+        plan.impacted_consumers, key=lambda c: (FATES.index(fate(c)), not faces_people(c))
+    )
     entries: list[tuple[Reached, str]] = [
         *((entry, FATE_WORDS[fate(entry)]) for entry in reached),
         *((entry, FATE_WORDS["stale"]) for entry in plan.stale_consumers),
-        *((entry, "its writes can fail") for entry in plan.impacted_writers),
+        *((entry, WRITER_WORDS) for entry in plan.impacted_writers),
     ]
     return [
         f"{e.id} ({what}): {e.reason}" for e, what in entries if same_person(e.owner or "", owner)

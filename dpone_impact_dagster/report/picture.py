@@ -13,7 +13,6 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.report.flow import Box, Flow, Kind, Place, flow_of
 from dpone_impact_dagster.report.page import one_line
-from dpone_impact_dagster.report.reach import FATE_WORDS
 from dpone_impact_dagster.report.review import harm
 
 # Fill and line of each kind of box.
@@ -42,7 +41,7 @@ def as_svg(plan: Plan) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" class="radius" width="{sheet.width}" '
         f'height="{sheet.height}" viewBox="0 0 {sheet.width} {sheet.height}" role="img" '
-        f'aria-label="Blast radius: {harm(plan)}" font-family="{_FONT}">',
+        f'aria-label="Blast radius: {_xml(harm(plan))}" font-family="{_FONT}">',
         '<rect class="sheet" width="100%" height="100%" rx="10" fill="#fff"/>',
         '<g fill="none" stroke-width="1.4" stroke-opacity=".55">',
         *(sheet.link(*link) for link in flow.links),
@@ -95,11 +94,10 @@ class _Sheet:
                 f'stroke-opacity=".6"{_dashes(box.kind)}/>'
             )
         lines = [("name", text, _TITLE, INK) for text in self._title(box)]
-        if box.kind == "source":
+        if box.note:
             lines.append(("note", self._note(box.note), _NOTE, _MUTED))
-        elif box.members:
-            lines.append(("note", self._note(box.note), _NOTE, _MUTED))
-            lines.append(("fate", FATE_WORDS[box.kind], _NOTE, line))
+        if box.outcome:
+            lines.append(("fate", box.outcome, _NOTE, line))
         top = (self._box_height - len(lines) * _LINE) // 2 + 12
         for number, (role, text, size, colour) in enumerate(lines):
             weight = "" if role == "note" else ' font-weight="600"'

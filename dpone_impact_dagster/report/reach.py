@@ -11,17 +11,20 @@ from dpone_impact_dagster.model.blast_radius import Bystander, Consumer
 Reached = Consumer | Bystander
 Fate = Literal["breaks", "unknown", "changes", "stale"]
 FATES: tuple[Fate, ...] = ("breaks", "unknown", "changes", "stale")
+# Each reads well after a name and after any number.
 FATE_WORDS: dict[Fate, str] = {
-    "breaks": "breaks",
+    "breaks": "will break",
     "unknown": "may break",
-    "changes": "data changes",
-    "stale": "stops refreshing",
+    "changes": "may change",
+    "stale": "will go stale",
 }
+WRITER_WORDS = "may fail to write"
 
 _DBT_ID = re.compile(
     r"(?:model|exposure|snapshot|seed|metric|semantic_model|saved_query)\.\w+\.(.+)"
 )
 _STEPS = 4
+_AUDIENCE = ("dashboard", "exposure", "report", "application")
 
 
 class Reach:
@@ -73,6 +76,11 @@ class Reach:
 
 def fate(entry: Reached) -> Fate:
     return entry.effect.value if isinstance(entry, Consumer) else "stale"
+
+
+def faces_people(entry: Reached) -> bool:
+    """Whether it is something that people open, rather than a step on the way there."""
+    return any(word in _AUDIENCE for word in noun(entry).lower().split())
 
 
 def short_name(consumer_id: str) -> str:

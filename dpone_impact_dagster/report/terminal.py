@@ -1,15 +1,22 @@
-"""A page as `text` or as `table`."""
+"""A page as `text` or as `table`.
 
-import io
-from collections.abc import Iterator, Sequence
+Rich's tables take seconds over thousands of rows, so the columns are laid out here.
+"""
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+from rich.color import ColorSystem
+from rich.style import Style
 
 from dpone_impact_dagster.report.page import Listing, Notes, Page, one_line, printable
+
+# Takes a text and the name of a Rich style.
+_Paint = Callable[[str, str], str]
+_Rows = Sequence[Sequence[str]]
 
 _STYLES = {"plain": "", "good": "green", "warning": "yellow", "bad": "red"}
 _WORDS = {
@@ -18,48 +25,110 @@ _WORDS = {
     **dict.fromkeys(("medium", "changes", "notice", "partial"), "yellow"),
     **dict.fromkeys(("executed", "applied", "allowed", "passed", "safe"), "green"),
 }
-# Where no terminal sets a width, lines stay whole, for grep and for logs.
-_UNWRAPPED = 100_000
+_NARROWEST = 8
+# A longer cell pushes its own row out, rather than padding thousands of others.
+_WIDEST_PADDING = 120
 
 
 def as_text(page: Page, *, ruled: bool = False, columns: int | None = None) -> str:
-    """`columns` is the width of the terminal that will show it, which also turns colour on."""
-    file = io.StringIO()
-    console = Console(file=file, width=columns or _UNWRAPPED, force_terminal=columns is not None)
-    for part in _parts(page, ruled):
-        console.print(part, highlight=False)
-    return "".join(line.rstrip() + "\n" for line in file.getvalue().splitlines())
+    """`columns` is the width of the terminal that will show it, which also turns colour on.
+
+    Only listings are wrapped. Ids, commands and links stay on one line, to be copied or grepped.
+    """
+    coloured = columns and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    lines = _lines(page, ruled, columns, _colour if coloured else lambda text, _: text)
+    return "".join(line.rstrip() + "\n" for line in lines)
 
 
-def _parts(page: Page, ruled: bool) -> Iterator[RenderableType]:
-    yield Text(one_line(page.headline), style=f"bold {_STYLES[page.tone]}")
-    if page.facts:
-        yield _grid([(Text(key, style="dim"), Text(one_line(value))) for key, value in page.facts])
+def _lines(page: Page, ruled: bool, columns: int | None, paint: _Paint) -> Iterator[str]:
+    yield paint(one_line(page.headline), f"bold {_STYLES[page.tone]}")
+    width = max((cell_len(one_line(key)) for key, _ in page.facts), default=0)
+    for key, value in page.facts:
+        yield f"  {_padded(one_line(key), width, 'dim', paint)}  {one_line(value)}"
     for block in page.filled_blocks():
         style = _STYLES[block.tone] if isinstance(block, Notes) else ""
-        yield Text("\n" + one_line(block.title), style=f"bold {style}")
+        yield from ("", paint(one_line(block.title), f"bold {style}"))
         if isinstance(block, Listing):
-            rows = [[Text(one_line(c), style=_WORDS.get(c, "")) for c in row] for row in block.rows]
-            yield _ruled(block.headers, rows) if ruled else _grid(rows)
+            headers, *rows = ([*map(one_line, row)] for row in (block.headers, *block.rows))
+            yield from (
+                _ruled(headers, rows, columns, paint) if ruled else _grid(rows, columns, paint)
+            )
         elif isinstance(block, Notes):
-            yield _grid([(Text("-"), Text(one_line(item))) for item in block.items], gap=1)
+            yield from (f"  - {one_line(item)}" for item in block.items)
         else:
-            yield Padding.indent(Text(printable(block.text), overflow="fold"), 2)
+            yield from (f"  {line}" for line in printable(block.text).split("\n"))
 
 
-def _grid(rows: Sequence[Sequence[Text]], gap: int = 2) -> RenderableType:
-    grid = Table.grid(padding=(0, gap, 0, 0))
-    for _ in rows[0]:
-        grid.add_column(overflow="fold")
+def _grid(rows: _Rows, columns: int | None, paint: _Paint) -> Iterator[str]:
+    widths = _widths(rows, columns and columns - 2 * len(rows[0]))
     for row in rows:
-        grid.add_row(*row)
-    return Padding.indent(grid, 2)
+        for cells in _folded(row, widths, paint, wrap=bool(columns)):
+            yield "  " + "  ".join(cells)
 
 
-def _ruled(headers: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
-    table = Table(box=box.SQUARE)
-    for header in headers:
-        table.add_column(header, overflow="fold")
+def _ruled(
+    headers: Sequence[str], rows: _Rows, columns: int | None, paint: _Paint
+) -> Iterator[str]:
+    widths = _widths([headers, *rows], columns and columns - 3 * len(headers) - 1)
+
+    def rule(left: str, middle: str, right: str) -> str:
+        return left + middle.join("─" * (width + 2) for width in widths) + right
+
+    def boxed(row: Sequence[str], style: str = "") -> Iterator[str]:
+        for cells in _folded(row, widths, paint, style, wrap=bool(columns)):
+            yield f"│ {' │ '.join(cells)} │"
+
+    yield rule("┌", "┬", "┐")
+    yield from boxed(headers, "bold")
+    yield rule("├", "┼", "┤")
     for row in rows:
-        table.add_row(*row)
-    return table
+        yield from boxed(row)
+    yield rule("└", "┴", "┘")
+
+
+def _widths(rows: _Rows, room: int | None) -> list[int]:
+    """The widest columns give way until all fit in `room`."""
+    widths = [max(map(cell_len, column)) for column in zip_longest(*rows, fillvalue="")]
+    cap = _WIDEST_PADDING
+    while room is not None and cap > _NARROWEST and sum(min(w, cap) for w in widths) > room:
+        cap -= 1
+    return [min(width, cap) for width in widths]
+
+
+def _folded(
+    row: Sequence[str], widths: Sequence[int], paint: _Paint, style: str = "", *, wrap: bool
+) -> Iterator[list[str]]:
+    """The padded cells of each line that one row takes."""
+    cells = [*row, *[""] * (len(widths) - len(row))]
+    parts = [_wrapped(c, w) if wrap else [c] for c, w in zip(cells, widths, strict=True)]
+    for line in zip_longest(*parts, fillvalue=""):
+        yield [
+            _padded(text, width, style or _WORDS.get(cell, ""), paint)
+            for text, width, cell in zip(line, widths, cells, strict=True)
+        ]
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Broken at spaces, else inside a name after a dot or the like, else anywhere."""
+    if cell_len(text) <= width:
+        return [text]
+    lines = [""]
+    for word in re.findall(r"\S+ *", text):
+        fits = cell_len(word.rstrip()) <= width
+        for part in [word] if fits else re.split(r"(?<=[./_])(?=\w)", word):
+            if lines[-1] and cell_len(lines[-1] + part.rstrip()) > width:
+                lines.append("")
+            lines[-1] += part
+    return [piece for line in lines for piece in _chopped(line.rstrip(), width)]
+
+
+def _chopped(text: str, width: int) -> list[str]:
+    return [text] if cell_len(text) <= width else chop_cells(text, width)
+
+
+def _padded(text: str, width: int, style: str, paint: _Paint) -> str:
+    return paint(text, style) + " " * (width - cell_len(text))
+
+
+def _colour(text: str, style: str) -> str:
+    return Style.parse(style).render(text, color_system=ColorSystem.STANDARD) if style else text

@@ -11,6 +11,7 @@
     card,
     whole: false,
     more: card.querySelector("button"),
+    counts: [...card.querySelectorAll(".counts .tag")],
     rows: [...card.querySelectorAll(".rows > li")].map((item) => ({
       item,
       text: item.textContent.toLowerCase(),
@@ -22,14 +23,22 @@
   function show(group, index) {
     const words = search.value.toLowerCase().split(/\s+/);
     const chosen = owner.value === "" || Number(owner.value) === index;
+    const tally = {};
     let found = 0;
     for (const { item, text } of group.rows) {
       const fits =
         chosen &&
         (!effect.value || item.dataset.effect === effect.value) &&
         words.every((word) => text.includes(word));
-      if (fits) found += 1;
+      if (fits) {
+        found += 1;
+        tally[item.dataset.effect] = (tally[item.dataset.effect] ?? 0) + 1;
+      }
       item.hidden = !fits || (found > FIRST_ROWS && !group.whole);
+    }
+    for (const tag of group.counts) {
+      tag.hidden = !tally[tag.dataset.effect];
+      tag.firstElementChild.textContent = number(tally[tag.dataset.effect] ?? 0);
     }
     group.card.hidden = !found;
     group.more.hidden = group.whole || found <= FIRST_ROWS;
@@ -43,6 +52,7 @@
     const found = counts.reduce((sum, count) => sum + count, 0);
     const few = found <= 40 || counts.filter(Boolean).length === 1;
     for (const group of groups) group.card.open = few;
+    document.getElementById("no-match").hidden = found > 0;
     matches.textContent = `${number(found)} of ${number(total)}`;
   }
 
@@ -52,11 +62,12 @@
       show(group, index);
     }),
   );
-  for (const link of document.querySelectorAll("a[data-owner]")) {
+  for (const link of document.querySelectorAll("a[data-owner], a[data-effect], .stake a")) {
     link.addEventListener("click", () => {
       const index = groups.findIndex((group) => group.card.dataset.name === link.dataset.owner);
       owner.value = index < 0 ? "" : index;
-      effect.value = search.value = "";
+      effect.value = link.dataset.effect ?? "";
+      search.value = "";
       filter();
     });
   }
