@@ -9,6 +9,8 @@ from dpone_impact_dagster.report.picture import COLOURS, INK
 
 # Mermaid reads HTML, Markdown, maths and icons in a label, so only what is known to be inert stays.
 _SYNTAX = re.compile(r"[^\w ,·…]|(?<![^\W_])_|_(?![^\W_])")
+# Maths and icons are looked for after the codes are read, so a zero-width space splits them.
+_LATE_SYNTAX = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)")
 _LONGEST = 48
 
 
@@ -38,8 +40,11 @@ def _id(place: Place) -> str:
 
 
 def _label(box: Box) -> str:
-    lines = filter(None, (box.title, box.note, box.outcome))
-    return "<br>".join(_SYNTAX.sub(lambda m: f"#{ord(m[0])};", _brief(line)) for line in lines)
+    return "<br>".join(_inert(_brief(line)) for line in (box.title, box.note, box.outcome) if line)
+
+
+def _inert(text: str) -> str:
+    return _SYNTAX.sub(lambda match: f"#{ord(match[0])};", _LATE_SYNTAX.sub("\u200b", text))
 
 
 def _brief(text: str) -> str:

@@ -22,7 +22,7 @@ from dpone_impact_dagster.report.reach import (
 
 Event = Literal["planned", "applied", "failed", "emergency"]
 
-# Apprise hands plain text to Slack unescaped, and Slack obeys `<!channel>` and `<url|text>` in it.
+# Chats obey `<!channel>` and `<url|text>`, and not every Apprise plugin or release escapes them.
 _BRACKETS = str.maketrans("<>", "\uff1c\uff1e")
 # Chats find mentions and links in plain text too. A zero-width space keeps them text.
 _LIVE = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\bwww)(?=\.)", re.IGNORECASE)

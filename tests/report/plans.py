@@ -1,10 +1,14 @@
 """Plans to render: a small shop, a large warehouse, and one whose every name is syntax."""
 
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache
 
+from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.impact.planner import build_plan
 from dpone_impact_dagster.impact.policy import ApprovalRules, Policy
+from dpone_impact_dagster.impact.standing import standing
+from dpone_impact_dagster.impact.verdict import Circumstances, judge
 from dpone_impact_dagster.model.blast_radius import (
     BlastRadius,
     Bystander,
@@ -55,7 +59,9 @@ SYNTAX = (
     "<!channel> <@U1> <https://a.invalid|here> @everyone www.a.invalid",
     "\x1b[2J\x1b]8;;x\x07[bold red]x[/] \r\x9b1m \u202egpj :smile:",
     "{{ 7 * 7 }} {% raw %} \ufffe \x00",
+    "fa:fa-car a\\nb #12 postgres://db.invalid/a_b",
     "12. ordered",
+    "+ listed",
     "    --- indented",
 )
 
@@ -79,6 +85,23 @@ def plan_of(consumers=(), *, changes=CHANGES, sql=SQL, policy=POLICY, name="0007
     )
     reached = BlastRadius(consumers=tuple(consumers), **radius)
     return build_plan(migration, changes, reached, policy, "production")
+
+
+def approval_of(plan, by, **rest):
+    return Approval(
+        pack_id=plan.pack_id,
+        impact_plan_id=plan.impact_plan_id,
+        approved_by=by,
+        approved_at=NOW,
+        expires_at=NOW + timedelta(hours=1),
+        approved_risks=plan.required_approvals,
+        **rest,
+    )
+
+
+def verdict_of(plan, *approvals, policy=POLICY, earlier=None, responses=(), **circumstances):
+    decided = standing(plan, policy, approvals, responses, NOW, lambda _: earlier)
+    return judge(plan, policy, decided, Circumstances(**circumstances))
 
 
 def shop(policy=POLICY):
@@ -108,6 +131,7 @@ def shop(policy=POLICY):
     )
 
 
+@cache
 def warehouse(size=5000, owners=12):
     pick = random.Random(7)
     consumers = []
