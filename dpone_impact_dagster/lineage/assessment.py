@@ -15,7 +15,7 @@ from dpone_impact_dagster.lineage.damage import (
 )
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name, family, words
-from dpone_impact_dagster.lineage.nodes import Node, Query, Reach, Read, Storage, Use
+from dpone_impact_dagster.lineage.nodes import EVERY_COLUMN, Node, Query, Reach, Read, Storage, Use
 from dpone_impact_dagster.lineage.queries import Outcome
 from dpone_impact_dagster.lineage.templates import hidden_words
 from dpone_impact_dagster.model.blast_radius import Effect
@@ -100,7 +100,7 @@ class Assessment:
             # A parent that is only declared can still be queried as the template is compiled.
             spelt = set(words(query.template))
             for read in self._node.reads:
-                whole = read.table.key in hidden
+                whole = EVERY_COLUMN in hidden
                 damage = self._damage(read.table) & unseen
                 suspects = (mark for mark in damage if whole or mark.column.lower() in spelt)
                 self._give_up(suspects, "its compiled SQL does not show how")

@@ -42,7 +42,7 @@ def meet_demands(outcome: Outcome, query: Query) -> Taint:
 
 def unexplained(result: Relation, listed: Sequence[str], query: Query) -> list[str]:
     """Columns that the catalog has and the SQL does not name."""
-    return [c for c in listed if not result.named(c) and c.lower() not in query.bookkeeping]
+    return [c for c in listed if not result.find([c]) and c.lower() not in query.bookkeeping]
 
 
 def passed_by(result: Relation, strangers: Sequence[str], *, reshaped: bool) -> Iterator[Passed]:

@@ -12,7 +12,7 @@ from dpone_impact_dagster.lineage.sql.trail import Trail
 from dpone_impact_dagster.model.tables import TableName
 
 if TYPE_CHECKING:
-    from sqlglot import exp
+    from dpone_impact_dagster.lineage.sql.parsing import Parsed
 
 # A tree is a hundred times the size of its text, and is seldom wanted twice.
 _TREES_KEPT = 32
@@ -112,7 +112,7 @@ class Queries:
         return Outcome(result, flow.trail, tuple(tables))
 
 
-def _parse(sql: str, engine: str) -> "exp.Expr":
+def _parse(sql: str, engine: str) -> "Parsed":
     from dpone_impact_dagster.lineage.sql.parsing import parse
 
     return parse(sql, engine)

@@ -3,8 +3,10 @@
 import re
 
 from dpone_impact_dagster.lineage.names import words
+from dpone_impact_dagster.lineage.nodes import EVERY_COLUMN
 
 _COMMENT = re.compile(r"\{#.*?#\}|--[^\n]*", re.DOTALL)
+_STAR = re.compile(r"(select|distinct)\s*\*|\w\.\*", re.IGNORECASE)
 _TAG = re.compile(r"\{%[-+]?\s*(if|endif)\b(.*?)%\}", re.DOTALL)
 _QUERYING = re.compile(
     r"\b(run_query|statement|get_column_values|get_single_value|get_query_\w+)\("
@@ -25,12 +27,16 @@ def hidden_words(template: str, sql: str) -> set[str]:
     for block in _incremental_blocks(template):
         pieces = [words(piece or "") for piece in _JINJA.split(block)]
         if any(piece and f" {' '.join(piece)} " not in compiled for piece in pieces):
-            hidden.update(words(block))
+            hidden |= _columns_in(block)
     if _QUERYING.search(template):
         for tag in _JINJA.finditer(template):
             if tag[1] or _QUERYING.search(tag[0]):
-                hidden.update(words(tag[0]))
+                hidden |= _columns_in(tag[0])
     return hidden
+
+
+def _columns_in(text: str) -> set[str]:
+    return {*words(text), EVERY_COLUMN} if _STAR.search(text) else set(words(text))
 
 
 def _incremental_blocks(template: str) -> list[str]:

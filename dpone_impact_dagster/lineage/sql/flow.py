@@ -10,9 +10,10 @@ from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.names import Name, family
 from dpone_impact_dagster.lineage.nodes import Query
 from dpone_impact_dagster.lineage.sql import expressions, joins, pivots, projections, stars
-from dpone_impact_dagster.lineage.sql.parsing import TOO_DEEP
+from dpone_impact_dagster.lineage.sql.parsing import TOO_DEEP, Parsed
 from dpone_impact_dagster.lineage.sql.relations import UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import (
+    BARE_WORDS,
     DEDUPLICATES,
     FILTERS,
     GROUPS,
@@ -46,12 +47,13 @@ class Flow:
         self._inlined: Mapping[str, Name] = dict(query.inlined)
         self._folds = self.dialect.case in ("lower", "upper")
         self._has_patterns = self.family == "duckdb" and "columns" in query.sql.lower()
+        self._dropped: frozenset[str] = frozenset()
         self._rounds = 0
 
-    def result(self, tree: exp.Expr) -> Relation:
-        scope = Scope(self)
+    def result(self, parsed: Parsed) -> Relation:
+        scope, self._dropped = Scope(self), parsed.dropped - BARE_WORDS
         try:
-            return projections.with_unique_names(self.query(tree, scope), scope)
+            return projections.with_unique_names(self.query(parsed.tree, scope), scope)
         except RecursionError:
             raise Unfollowed(TOO_DEEP) from None
 
@@ -154,6 +156,9 @@ class Flow:
         scope.windows = {one.name.lower(): one for one in node.args.get("windows") or ()}
         joins.read_from(node, scope)
         scope.output = output = projections.project(node, scope, has_patterns=self._has_patterns)
+        for name in self._dropped:
+            taint = union(field.taint for field in (*scope.row.named(name), *output.named(name)))
+            self.trail.doubt(taint, f"names {name} where it cannot be followed")
         for window in scope.windows.values():
             self.value(window, scope, SELECTS)
         rows, sorting = scope.row.rows, scope.row.sorting
@@ -179,7 +184,7 @@ class Flow:
                 rows |= taint if clause.find(exp.WithFill) else CLEAN
             elif key == "group":
                 rows |= union(self._keys(one, scope, GROUPS) for one in clause.iter_expressions())
-                rows |= projections.grouped_by_all(node, scope) if clause.args.get("all") else CLEAN
+                rows |= projections.grouped(node, scope, by_all=bool(clause.args.get("all")))
             else:
                 rows |= self.value(clause, scope, FILTERS)
                 if key in _CUTTING:
@@ -205,6 +210,9 @@ class Flow:
         if found and (verb != GROUPS or self.family == "bigquery"):
             return self.trail.name(found, verb)
         # Engines differ on whether GROUP BY takes the column or the alias.
+        alias = scope.aliases.get(name.lower())
+        if alias and not alias.find(exp.AggFunc, exp.Window) and self.family != "mssql":
+            return self.trail.touch([*scope.row.named(name), *found], verb)
         return self.value(key, scope, verb) | self.trail.touch(found, verb)
 
 

@@ -13,8 +13,6 @@ from dpone_impact_dagster.lineage.sql.scopes import FILTERS, JOINS, SELECTS, Sco
 
 # Elsewhere the columns of USING come first in the result.
 _KEYS_STAY_IN_PLACE = ("duckdb", "clickhouse")
-# Elsewhere a subquery in FROM sees its neighbours only after the word LATERAL.
-_ALWAYS_LATERAL = ("duckdb", "bigquery", "snowflake")
 
 
 def read_from(select: exp.Expr, scope: Scope) -> None:
@@ -66,7 +64,8 @@ def _relation(node: exp.Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
     if isinstance(node, exp.Values):
         return walk.query(node, scope), ()
     if isinstance(node, exp.Subquery):
-        outer = scope if walk.family in _ALWAYS_LATERAL else scope.parent or scope
+        # Only in DuckDB does a subquery see its neighbours without the word LATERAL.
+        outer = scope if walk.family == "duckdb" else scope.parent or scope
         return with_unique_names(walk.query(node, outer), scope), ()
     if isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery):
         relation = with_unique_names(walk.query(node.this, scope), scope)
@@ -119,7 +118,9 @@ def renamed(relation: Relation, alias: exp.Expr, scope: Scope) -> Relation:
     count = len(given)
     fields = [Field(scope.walk.spelling(name), relation.at(at)) for at, name in enumerate(given)]
     if relation.is_open:
-        return relation.with_fields([*fields, *relation.fields])
+        # Any of the others may now be among the first, and lose its name.
+        others = (field.tainted(relation.shifts) for field in relation.fields)
+        return relation.with_fields([*fields, *others])
     before, after, shifts = relation.before, relation.after, relation.shifts
     for at in range(len(after), min(count, len(before))):
         fields[at] = replace(fields[at], gone=shifts)

@@ -1,10 +1,14 @@
 """SQL text to a syntax tree, within bounds."""
 
 import logging
+from collections import Counter
 from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokens import Token, TokenType
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.damage import Unfollowed
@@ -13,6 +17,8 @@ MAX_SQL_CHARACTERS = 5_000_000
 TOO_DEEP = "is nested too deeply"
 # sqlglot backtracks, and some nestings double its work at each level.
 _NODES_PER_TOKEN, _SPARE_NODES = 8, 20_000
+_NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
+_HOLDERS_OF_NAMES = (exp.Identifier, exp.Var, exp.JSONPathKey)
 _RELATIVES = {"synapse": "tsql", "mariadb": "mysql", "motherduck": "duckdb", "glue": "spark"}
 _RELATIVES |= dict.fromkeys(("greenplum", "timescaledb", "alloydb"), "postgres")
 
@@ -20,12 +26,20 @@ _RELATIVES |= dict.fromkeys(("greenplum", "timescaledb", "alloydb"), "postgres")
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 
-def parse(sql: str, engine: str) -> exp.Expr:
+class Parsed(NamedTuple):
+    tree: exp.Expr
+    # Names that are in the text and not in the tree, in lower case.
+    dropped: frozenset[str]
+
+
+def parse(sql: str, engine: str) -> Parsed:
     if len(sql) > MAX_SQL_CHARACTERS:
         raise Unfollowed(f"is longer than {MAX_SQL_CHARACTERS:,} characters")
     grammar = _grammar(engine)
     try:
         tokens = grammar.tokenize(sql)
+        if dialect_for(engine).engine == "clickhouse":
+            tokens = _without_second_limits(tokens)
         parser = grammar.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + _SPARE_NODES)
         trees = parser.parse(tokens, sql)
     except RecursionError:
@@ -38,7 +52,44 @@ def parse(sql: str, engine: str) -> exp.Expr:
     statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     if len(statements) != 1:
         raise Unfollowed("is not a single SELECT")
-    return statements[0]
+    return Parsed(statements[0], _dropped(tokens, statements[0]))
+
+
+def _dropped(tokens: list[Token], tree: exp.Expr) -> frozenset[str]:
+    """sqlglot drops the arguments that it does not expect, such as a time zone or a limit."""
+    written = Counter(
+        token.text.lower()
+        for token, following in pairwise(tokens)
+        if token.token_type in _NAMES and following.token_type is not TokenType.L_PAREN
+    )
+    written.subtract(node.name.lower() for node in tree.find_all(*_HOLDERS_OF_NAMES))
+    if not (suspects := {name for name, surplus in written.items() if surplus > 0}):
+        return frozenset()
+    # A word that follows another is syntax, as in NULLS LAST.
+    return frozenset(
+        token.text.lower()
+        for previous, token in pairwise(tokens)
+        if token.text.lower() in suspects
+        and token.token_type in _NAMES
+        and not (previous.text.isalpha() or previous.text in (")", "::"))
+    )
+
+
+def _without_second_limits(tokens: list[Token]) -> list[Token]:
+    """sqlglot cannot read `LIMIT 1 BY key LIMIT 10`, whose second half names no column."""
+    kept: list[Token] = []
+    limited = False
+    for token in tokens:
+        kind = token.token_type
+        if kind is TokenType.NUMBER and limited and kept[-1].token_type is TokenType.LIMIT:
+            kept.pop()
+            continue
+        if kind in (TokenType.SELECT, TokenType.R_PAREN):
+            limited = False
+        elif token.text.upper() == "BY" and len(kept) > 1:
+            limited |= kept[-2].token_type is TokenType.LIMIT
+        kept.append(token)
+    return kept
 
 
 def _fault(error: ParseError) -> str:

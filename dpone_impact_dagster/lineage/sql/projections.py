@@ -10,6 +10,7 @@ from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, SELECTS, Scope
+from dpone_impact_dagster.model.blast_radius import Effect
 
 # Functions whose one call can give several columns: the members of a struct, or a map's two sides.
 _SPREADING = ("unnest", "untuple", "inline", "inline_outer", "stack", "json_tuple")
@@ -39,6 +40,8 @@ def project(select: exp.Expr, scope: Scope, *, has_patterns: bool) -> Relation:
             continue
         fields += shown.fields
         layout, stored = layout | shown.layout, stored or shown.stored
+    if scope.walk.family == "clickhouse" and len(scope.sources) > 1:
+        fields = [_qualified_anew(field, scope) for field in fields]
     result = Relation(tuple(fields), layout=layout, stored=stored)
     if fields and not result.after:
         scope.walk.trail.fail(result.shifts, "selects nothing else")
@@ -47,9 +50,27 @@ def project(select: exp.Expr, scope: Scope, *, has_patterns: bool) -> Relation:
     return result
 
 
-def grouped_by_all(select: exp.Expr, scope: Scope) -> Taint:
+def _qualified_anew(field: Field, scope: Scope) -> Field:
+    """ClickHouse calls a column `right.name` for as long as a table to its left has the name."""
+    leftmost = scope.sources[0].relation.fields
+    if field.name == UNLISTED and not any(one is field for one in leftmost):
+        return field.tainted(union(one.gone | one.added for one in leftmost))
+    first, *others = scope.row.named(field.name) or [field]
+    if not others or field.name.lower() in scope.aliases or field.taint == first.taint:
+        return field
+    return field.tainted(first.gone | first.added)
+
+
+def grouped(select: exp.Expr, scope: Scope, *, by_all: bool) -> Taint:
     """`GROUP BY ALL` groups by whatever is selected outside an aggregate."""
     walk = scope.walk
+    if not by_all:
+        for item in select.expressions:
+            if stars.is_star(item) and not isinstance(item, exp.Apply):
+                shown = stars.expand(item, scope)
+                added = union(field.added for field in shown.fields) & shown.shifts
+                walk.trail.note(Effect.BREAKS, added, "does not group by")
+        return CLEAN
     return union(
         walk.trail.touch(stars.expand(part, scope).fields, GROUPS)
         if stars.is_star(part)

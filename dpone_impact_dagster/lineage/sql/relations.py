@@ -58,8 +58,14 @@ class Relation(Struct, frozen=True, dict=True):
         for length in range(len(path), 0, -1):
             if found := self.named(".".join(path[:length])):
                 return found
-        prefix = f"{path[0]}."
-        return [field for field in self.fields if field.name.startswith(prefix)]
+        stem, _, number = path[0].rpartition("_")
+        if number.isdigit() and len(self.named(UNLISTED)) > 1 and self.named(stem):
+            # DuckDB numbers a repeated name, and two unlisted tables may share this one.
+            return [Field(path[0], union(one.taint for one in (*self.named(stem), *self.wild)))]
+        prefix, (_, dotted, last) = f"{path[0]}.", path[0].rpartition(".")
+        nested = [field for field in self.fields if field.name.startswith(prefix)]
+        # ClickHouse names the column of a joined table `table.column`.
+        return nested or (self.named(last) if dotted and last else ())
 
     @property
     def wild(self) -> list[Field]:
@@ -150,6 +156,9 @@ def _harm(fields: list[Field], mark: Mark) -> None:
     whole = _positions(fields, mark.column)
     whole += [at for at, name in enumerate(names) if name.startswith(f"{column}.")]
     structs = [at for at, name in enumerate(names) if column.startswith(f"{name}.")]
+    for at, name in enumerate(names):
+        if name.endswith(f".{column}"):
+            fields[at] = fields[at].tainted(taint)
     if not whole and not structs:
         # The list of columns is out of date, so it cannot be trusted for positions.
         fields += [] if UNLISTED in names else [Field(UNLISTED)]

@@ -20,6 +20,8 @@ BARE_WORDS = frozenset(
     | {"isoyear", "isodow", "date", "user", "session_user", "current_role", "current_schema"}
     | {"sysdate", "level", "rownum", "rowid", "all", "default"}
 )
+_PLACES = (exp.Where, exp.From, exp.Join, exp.CTE, exp.Select)
+_COLUMN_FIRST = (exp.AggFunc, exp.Where, exp.Group)
 
 
 class Walk(Protocol):
@@ -151,12 +153,21 @@ class Scope:
             elif self.parent and name.lower() not in self.aliases:
                 added |= self.parent.lookup(path, verb, node) or CLEAN
             return added | trail.touch(found, verb)
-        for scope in self.parent.outwards() if self.parent else ():
-            outer = [field for field in scope.row.find(path) if not field.gone]
-            if len(outer) == 1 and node.find_ancestor(exp.Where, exp.Having):
-                # Once the column is gone the name means the outer query's, with no error.
-                return trail.touch([*found, *outer], verb)
+        if outer := self._outer_namesake(path, node):
+            return trail.touch([*found, *outer], verb)
         return trail.name(found, verb)
+
+    def _outer_namesake(self, path: Sequence[str], node: exp.Expr) -> list[Field]:
+        """Once a subquery's column is gone its name means the outer query's, with no error."""
+        if not self.parent or self.walk.family == "clickhouse" or node.find_ancestor(exp.AggFunc):
+            return []
+        select = node.parent_select
+        if not (select and isinstance(select.find_ancestor(*_PLACES), exp.Where)):
+            return []
+        if len(select.expressions) > 1 and not isinstance(select.parent, exp.Exists):
+            return []
+        outer = [field for field in self.parent.row.find(path) if not field.gone]
+        return outer if len(outer) == 1 else []
 
     def _lists_too_little(self, found: Sequence[Field]) -> bool:
         """Whether the name must have meant a column of another source, which is not listed."""
@@ -193,6 +204,3 @@ class Scope:
         taint = self.walk.value(node, self, SELECTS)
         self._expanding.discard(key)
         return taint
-
-
-_COLUMN_FIRST = (exp.AggFunc, exp.Where, exp.Group)

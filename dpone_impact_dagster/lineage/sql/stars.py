@@ -25,10 +25,9 @@ def path_of(node: exp.Expr, scope: Scope) -> list[str] | None:
         node = node.this
     if not isinstance(node, exp.Column):
         return None
-    parts = [*node.parts, *members]
-    if not isinstance(node.this, exp.Identifier) or (
-        members and not all(isinstance(part, exp.Identifier) for part in members)
-    ):
+    parts = [*filter(None, map(node.args.get, ("catalog", "db", "table", "this"))), *members]
+    # ClickHouse numbers the members of a tuple.
+    if not all(isinstance(part, exp.Identifier | exp.Literal) for part in (node.this, *members)):
         return None
     return [scope.walk.spelling(part) for part in parts]
 
