@@ -88,7 +88,11 @@ def _response_job(
     kind: Literal["rejected", "revoked", "acknowledged"],
     description: str,
 ) -> dg.JobDefinition:
-    @dg.op(name=deployment.op_name(verb), required_resource_keys=deployment.resource_keys, out={})
+    @dg.op(
+        name=deployment.op_name(verb),
+        required_resource_keys=deployment.resource_keys,
+        out=dg.Out(dg.Nothing),
+    )
     def respond(context: dg.OpExecutionContext, config: ResponseConfig) -> None:
         _require_a_person(context)
         with deployment.working(context) as bench:

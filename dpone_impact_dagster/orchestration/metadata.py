@@ -69,10 +69,8 @@ def plan_metadata(plan: Plan) -> Metadata:
 def verdict_metadata(
     plan: Plan, verdict: Verdict, launchpad: Launchpad, assets: Sequence[dg.AssetKey]
 ) -> Metadata:
-    awaited = (
-        plan.mode == "gate" and not plan.damage and (verdict.blockers or not verdict.approvals)
-    )
-    links = {"Approve": launchpad.approve(plan)} if awaited else {}
+    approvable = plan.mode == "gate" and not plan.damage
+    links = {"Approve": launchpad.approve(plan)} if approvable else {}
     verbs = ("reject", "revoke", "acknowledge")
     links |= {verb.capitalize(): launchpad.respond(plan, verb) for verb in verbs}
     page = review.verdict_page(plan, verdict)
@@ -86,7 +84,7 @@ def verdict_metadata(
         consumers_by_owner=table(review.consumers_listing(plan)),
         approved_by=table(review.approvals_listing(verdict)),
         review=_review(plan, page, links),
-        approve=dg.MetadataValue.url(links["Approve"]) if awaited else None,
+        approve=dg.MetadataValue.url(links["Approve"]) if approvable else None,
         warnings=findings(verdict.warnings),
         **{
             f"impacted_asset_{number}": dg.MetadataValue.asset(key)

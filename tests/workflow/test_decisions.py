@@ -1,0 +1,155 @@
+import shutil
+import subprocess
+from datetime import datetime, timedelta
+
+import pytest
+import yaml
+
+from tests.needs import missing
+from tests.shop import COLUMNS, DROP_AMOUNT, DROP_NOTE, write
+
+
+@pytest.fixture(autouse=True)
+def drop(shop):
+    shop.migration("drop", DROP_NOTE)
+
+
+def gate(shop, *more):
+    return shop.json("gate", "drop", *more)
+
+
+def life_of(approval):
+    start, end = (datetime.fromisoformat(approval[key]) for key in ("approved_at", "expires_at"))
+    return end - start
+
+
+def test_approvals_add_up_until_every_owner_has_spoken(shop):
+    shop.policy(approval={"require_owners": True}, owners={"support": {"members": ["Sam"]}})
+    shop.approve("drop", by="finance")
+    shop.approve("drop", by="a bystander")
+    assert gate(shop)["awaited_owners"] == ["support"]
+    assert shop.apply("drop")["status"] == "blocked"
+    shop.approve("drop", by="sam")
+    assert shop.apply("drop")["status"] == "applied"
+
+
+def test_the_latest_decision_of_each_person_counts(shop):
+    shop.approve("drop")
+    shop.cli("reject", "drop", "--by", "support", "--reason", "we search by note")
+    assert "we search by note" in shop.cli("gate", "drop").text
+    assert gate(shop)["status"] == "blocked"
+    shop.cli("revoke", "drop", "--by", "support")
+    assert gate(shop)["status"] == "allowed"
+    shop.cli("revoke", "drop", "--by", "finance")
+    assert shop.apply("drop")["status"] == "blocked"
+    assert shop.columns() == COLUMNS
+
+
+def test_a_revoked_approval_file_stays_revoked_under_another_file_name(shop):
+    shop.approve("drop", "--output", "approvals/drop.yaml")
+    shop.cli("revoke", "drop", "--by", "finance")
+    (shop.root / "migrations/drop.sql").rename(shop.root / "migrations/again.sql")
+    assert shop.apply("again", "--approval", "approvals/drop.yaml")["status"] == "blocked"
+
+
+def test_a_rejection_needs_a_reason(shop):
+    assert shop.cli("reject", "drop", "--by", "support").code == 1
+
+
+def test_nobody_approves_what_changed_since_they_looked(shop):
+    shop.cli("plan", "drop")
+    shop.migration("drop", DROP_AMOUNT)
+    result = shop.cli("approve", "drop", "--by", "finance")
+    assert result.code == 2
+    assert "amount" in result.text
+
+
+def test_comments_and_line_ends_keep_an_approval_and_other_sql_voids_it(shop):
+    shop.approve("drop")
+    (shop.root / "migrations/drop.sql").write_bytes(f"\ufeff-- why\r\n{DROP_NOTE}\r\n".encode())
+    assert gate(shop)["status"] == "allowed"
+    shop.migration("drop", DROP_AMOUNT)
+    assert shop.apply("drop")["status"] == "blocked"
+
+
+def test_max_ttl_caps_an_approval(shop):
+    shop.policy(approval={"max_ttl": "2h"})
+    approval = shop.approve("drop", "--expires", "30d", "--format", "json").json
+    assert life_of(approval) == timedelta(hours=2)
+
+
+def test_an_approval_does_not_count_before_its_time(shop):
+    shop.approve("drop", "--not-before", "1d")
+    assert shop.apply("drop")["status"] == "blocked"
+
+
+def test_an_emergency_waives_owners_windows_and_order_and_stays_flagged(shop):
+    shop.migration("before", DROP_AMOUNT)
+    shop.policy(approval={"require_owners": True, "emergency_approvers": ["oncall"]})
+    shop.target(window={"cron": "0 0 29 2 *", "zone": "UTC", "duration": "1m"})
+    shop.cli("plan", "drop")
+    urgent = ("--emergency", "--reason", "leak")
+    assert shop.cli("approve", "drop", "--by", "finance", *urgent).code == 2
+    approval = shop.approve("drop", *urgent, "--format", "json", by="oncall").json
+    assert life_of(approval) == timedelta(hours=1)
+    assert shop.apply("drop")["basis"] == "emergency"
+    shop.cli("acknowledge", "drop", "--by", "oncall")
+    assert "has not been reviewed" in shop.cli("status").text
+    shop.cli("acknowledge", "drop", "--by", "finance")
+    assert "has not been reviewed" not in shop.cli("status").text
+
+
+def test_an_emergency_does_not_waive_a_probe(shop):
+    shop.policy(approval={"emergency_approvers": ["oncall"]})
+    shop.migration("drop", "ALTER TABLE shop.orders ALTER COLUMN amount TYPE INTEGER;")
+    shop.approve("drop", "--emergency", "--reason", "why", by="oncall")
+    assert shop.apply("drop")["status"] == "blocked"
+
+
+def test_status_tells_the_whole_history(shop):
+    shop.cli("reject", "drop", "--by", "finance", "--reason", "not in December")
+    shop.approve("drop")
+    shop.apply("drop")
+    assert "not in December" in shop.cli("status", "drop").text
+    kinds = [record["kind"] for record in shop.json("status", "drop")["history"]]
+    assert kinds == ["rejected", "planned", "approved", "started", "applied"]
+
+
+class TestSignatures:
+    @pytest.fixture(autouse=True)
+    def keys(self, shop):
+        if not shutil.which("ssh-keygen"):
+            missing("ssh-keygen")
+        for name in ("finance", "stranger"):
+            command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", shop.root / name]
+            subprocess.run(command, check=True)
+        write(shop.root / "signers", "finance " + (shop.root / "finance.pub").read_text())
+        shop.policy(approval={"allowed_signers": "signers"})
+
+    def signed_file(self, shop):
+        shop.approve("drop", "--sign", "finance", "--output", "signed.yaml")
+        shutil.rmtree(shop.root / ".dpone-impact")
+        return yaml.safe_load((shop.root / "signed.yaml").read_text())
+
+    def test_a_signed_approval_counts(self, shop):
+        self.signed_file(shop)
+        assert shop.apply("drop", "--approval", "signed.yaml")["status"] == "applied"
+
+    @pytest.mark.parametrize("key", [[], ["--sign", "stranger"]])
+    def test_no_key_or_the_wrong_one_is_refused_at_once(self, shop, key):
+        shop.cli("plan", "drop")
+        assert shop.cli("approve", "drop", "--by", "finance", *key).code == 2
+
+    @pytest.mark.parametrize(
+        "edit",
+        [
+            {"signature": None},
+            {"expires_at": "2099-01-01T00:00:00Z"},
+            {"approved_by": "support"},
+            {"accept_loss": ["shop.orders.amount"]},
+        ],
+    )
+    def test_an_edited_approval_counts_nowhere(self, shop, edit):
+        write(shop.root / "approvals/drop.yaml", self.signed_file(shop) | edit)
+        assert "schema_impact.approval_signature_invalid" in gate(shop)["blockers"]
+        assert shop.apply("drop")["status"] == "blocked"
