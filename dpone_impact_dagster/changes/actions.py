@@ -154,6 +154,9 @@ class ObjectChange(Action, frozen=True):
 
     rule: str
     subject: str
+    cascade: bool = False
+    # It would fail if the name were taken.
+    proves_new: bool = False
 
 
 class Query(Action, frozen=True):

@@ -112,6 +112,9 @@ class ColumnHistory:
         self, name: str, action: act.TableAction, table: TableName, journal: Journal
     ) -> None:
         column = self._known_as(name)
+        if "." in column and isinstance(action, act.DropColumn | act.RenameColumn | act.ChangeType):
+            # Readers know a nested field by the column that holds it.
+            journal.add("change_type", table, column=column.partition(".")[0])
         match action:
             case act.DropColumn():
                 entry = journal.add("drop_column", table, column=column, cascade=action.cascade)

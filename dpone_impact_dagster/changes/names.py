@@ -75,14 +75,21 @@ class Namespace:
 
     def put(self, name: TableName, relation: Relation | None) -> None:
         self._relations[name] = relation
-        if name.name == EVERY_TABLE:
-            for inner in [n for n in self._relations if n != name and name.may_be(n)]:
-                del self._relations[inner]
-        elif relation and relation.known_as:
+        for inner in self.within(name):
+            del self._relations[inner]
+        if relation and relation.known_as:
             # Its schema now holds something that is not the script's own.
             for schema in _containers(name):
                 if holder := self._relations.get(schema):
                     holder.known_as = holder.known_as or schema
+
+    def within(self, name: TableName) -> dict[TableName, Relation | None]:
+        """What the script has settled inside a schema. A table has nothing inside it."""
+        if name.name != EVERY_TABLE:
+            return {}
+        return {
+            n: relation for n, relation in self._relations.items() if n != name and name.may_be(n)
+        }
 
     def is_free(self, name: TableName) -> bool:
         if name in self._relations:

@@ -40,6 +40,7 @@ class Replay:
         self._dialect, self._shapes = dialect, shapes
         self._path, self._names = SearchPath(), Namespace()
         self._vacancies: dict[TableName, _Vacancy] = {}
+        self._own_objects: set[str] = set()
         self._conditional = False
         for name, shape in shapes.items():
             self._names.get(name).columns = ColumnHistory(shape.columns)
@@ -58,16 +59,26 @@ class Replay:
                 if not isinstance(action, act.CreateTable) or action.replace:
                     self._further_along_the_path(action.table, start)
             case act.ObjectChange():
-                self.journal.add(action.rule, None, detail=action.subject)
+                self._on_object(action)
             case act.Unknown():
                 self.journal.add("unknown_statement", None, detail=action.reason)
+            case act.UseSchema():
+                self._own_objects.clear()
             case act.Condition():
                 self._conditional = True
             case act.Transaction(verb="commit"):
                 self._names.end_transaction()
             case act.Transaction(verb="rollback"):
                 # What was undone stays on record, and no longer proves anything.
-                self._names, self._vacancies = Namespace(), {}
+                self._names, self._vacancies, self._own_objects = Namespace(), {}, set()
+
+    def _on_object(self, action: act.ObjectChange) -> None:
+        if action.cascade or action.subject not in self._own_objects:
+            self.journal.add(action.rule, None, detail=action.subject)
+        if action.proves_new and not self._conditional:
+            self._own_objects.add(action.subject)
+        elif action.rule in ("drop_object", "destroy_object", "rename_object"):
+            self._own_objects.discard(action.subject)
 
     def _on_table(self, action: act.TableAction) -> None:
         name = self._path.qualify(action.table)
@@ -81,7 +92,7 @@ class Replay:
                 if not (action.if_exists and self._names.is_free(name)):
                     self._drop(name, self._drop_rule(action), action.kind, action.cascade)
             case act.RenameTable():
-                # Engines differ on whether this finds a temporary table, so take it that it doesn't.
+                # Engines differ on whether this finds a temporary table. Assume the worse.
                 self._names.put_temporary(action.table, None)
                 self._rename(name, self._path.qualify(action.to))
             case act.ExchangeTables():
@@ -90,14 +101,11 @@ class Replay:
                 self._change(action, name, temporary or self._names.get(name))
 
     def _change(self, action: act.TableAction, name: TableName, relation: Relation) -> None:
-        if (
-            isinstance(action, act.Alteration)
-            and action.rule == "attach_partition"
-            and action.other
-        ):
-            if self._names.get(self._path.qualify(action.other)).known_as:
-                # It now holds rows that are older than the script.
-                relation.known_as = relation.known_as or name
+        match action:
+            case act.Alteration(rule="attach_partition", other=TableName() as source):
+                if self._names.get(self._path.qualify(source)).known_as:
+                    # It now holds rows that are older than the script.
+                    relation.known_as = relation.known_as or name
         if self._conditional and isinstance(action, act.AddColumn):
             action = replace(action, if_not_exists=True)
         if table := relation.known_as:
@@ -138,8 +146,7 @@ class Replay:
         model = self._names.get(self._path.qualify(source)) if source else None
         relation = Relation(None, definition=action, model=model)
         if action.temporary:
-            if not (self._conditional and not name.name.startswith("#")):
-                self._names.put_temporary(action.table, relation)
+            self._names.put_temporary(action.table, relation)
             return
         free = self._names.is_free(name)
         if self._conditional and not action.replace and name not in self._vacancies:
@@ -174,8 +181,10 @@ class Replay:
     def _drop(self, name: TableName, rule: str, kind: str, cascade: bool) -> None:
         relation = self._names.get(name)
         table = relation.known_as
-        if table is None or relation.entry is not None:
-            self.journal.cancel(relation.entry)
+        self.journal.cancel(relation.entry)
+        for inner in self._names.within(name).values():
+            if inner and not inner.known_as:
+                self.journal.cancel(inner.entry)
         if relation.retired_from:
             self.journal.add("drop_retired_table", relation.retired_from, cascade=cascade)
         elif table:

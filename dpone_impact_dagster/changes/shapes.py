@@ -70,11 +70,13 @@ def layout_differences(
 
 def _layout(shape: TableShape) -> dict[str, str | None]:
     # A primary key that repeats the sort key says nothing more.
-    primary_key = () if shape.primary_key == shape.order_by else shape.primary_key
+    sort_key, primary_key = (
+        ", ".join(k).replace("`", "") for k in (shape.order_by, shape.primary_key)
+    )
     return {
         "engine": shape.engine,
-        "sort key": ", ".join(shape.order_by) or None,
-        "primary key": ", ".join(primary_key) or None,
+        "sort key": sort_key or None,
+        "primary key": primary_key if primary_key not in ("", sort_key) else None,
         "partition key": shape.partition_by,
         "TTL": shape.ttl,
     }

@@ -34,7 +34,7 @@ from dpone_impact_dagster.model.tables import TableName
 _Clauses = list[tuple[str, str | None, str]]
 _EVERYWHERE: _Clauses = [
     ("tune_table", "owner", "OWNER TO"),
-    ("tune_table", "comment", "COMMENT, MODIFY COMMENT, SET COMMENT, UNSET COMMENT"),
+    ("tune_table", "comment", "COMMENT, MODIFY COMMENT"),
     ("tune_table", "constraints", "RENAME CONSTRAINT, VALIDATE CONSTRAINT"),
     ("tune_table", "storage", "SET TABLESPACE, SET LOGGED, SET ACCESS METHOD, SET WITHOUT"),
     ("tune_table", "storage", "CLUSTER ON, REBUILD"),
@@ -122,7 +122,11 @@ def alter_table(cursor: Cursor, kind: RelationKind) -> Iterator[Action]:
             yield from _continued(clause, table, verb)
         if not cursor.take(","):
             break
-    cursor.skip()
+    for setting in cursor.split() if cursor.take("SETTINGS") else ():
+        setting.column()
+        setting.expect("=")
+        setting.skip()
+    cursor.end()
 
 
 def _next_clause(cursor: Cursor) -> Cursor:
@@ -134,10 +138,7 @@ def _next_clause(cursor: Cursor) -> Cursor:
         return cursor.until(*(f", {verb}" for verb in _VERBS), ", (")
     if cursor.sees("MODIFY COLUMN") and cursor.copy().until(",").holds("SETTING"):
         return cursor.until(*(f", {verb}" for verb in _VERBS))
-    clause = cursor.copy().until(",")
-    if clause.holds("SETTINGS") and not clause.holds("SETTINGS ("):
-        return cursor.until("SETTINGS")
-    return cursor.until(",")
+    return cursor.until(",", "SETTINGS _ =")
 
 
 def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
@@ -152,7 +153,7 @@ def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
         yield from _continued(cursor, table, verb)
     elif cursor.take("RENAME"):
         yield _rename(cursor, table)
-        cursor.until("SETTINGS").end()
+        cursor.end()
     else:
         yield from _whole_table(cursor, table)
         cursor.skip()
@@ -259,7 +260,7 @@ def _clickhouse(cursor: Cursor, table: TableName) -> Iterator[Action]:
     if cursor.take("UPDATE"):
         yield assignments(cursor, table)
     elif cursor.take("DELETE"):
-        yield Delete(table, cursor.after("WHERE").until("SETTINGS").text or None)
+        yield Delete(table, cursor.after("WHERE").text or None)
     elif cursor.take("CLEAR COLUMN", "MATERIALIZE COLUMN"):
         cursor.take("IF EXISTS")
         yield Alteration(table, "overwrite_column", cursor.column())

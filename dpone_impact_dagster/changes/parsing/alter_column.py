@@ -38,13 +38,13 @@ def alter_column(cursor: Cursor, table: TableName) -> Iterator[Action]:
     elif cursor.take("SET NOT NULL"):
         yield SetNotNull(table, column)
         cursor.end()
-    elif cursor.sees("SET DEFAULT"):
-        cursor.step()
-        cursor.step()
+    elif cursor.take("SET DEFAULT"):
         rule = "drop_default" if cursor.text.upper() == "NULL" else "set_default"
         yield Alteration(table, rule, column, cursor.text)
         cursor.skip()
-    elif cursor.take("SET DATA TYPE", "SET TYPE", "TYPE") or not (
+    elif cursor.take("SET DATA TYPE", "SET TYPE", "TYPE"):
+        yield from redefine(cursor, table, column, typed=True)
+    elif not (
         cursor.engine in POSTGRES_LIKE or cursor.sees("SET", "DROP", "ADD", "UNSET", "REMOVE")
     ):
         yield from redefine(cursor, table, column)
@@ -52,20 +52,21 @@ def alter_column(cursor: Cursor, table: TableName) -> Iterator[Action]:
         raise cursor.unexpected()
 
 
-def redefine(cursor: Cursor, table: TableName, column: str) -> Iterator[Action]:
-    """A type and options, either of which may be left out."""
+def redefine(
+    cursor: Cursor, table: TableName, column: str, *, typed: bool = False
+) -> Iterator[Action]:
+    """A type and options. Unless `typed`, the type may be left out."""
     if not cursor:
         raise cursor.unexpected()
+    cursor.copy().skip()
     type_ = column_type(cursor)
     options = cursor.until("USING")
     using = cursor.copy() if cursor.take("USING") else None
-    cursor.skip()
-    if type_:
+    if type_ or typed:
         computes = using is not None and not _only_casts(using.copy(), column)
         yield ChangeType(table, column, type_, using.text if using else None, computes)
     found = list(_options(options, table, column))
-    options.skip()
-    yield from found if found or type_ else [Alteration(table, "tune_column", column)]
+    yield from found if found or type_ or typed else [Alteration(table, "tune_column", column)]
 
 
 def _options(options: Cursor, table: TableName, column: str) -> Iterator[Action]:

@@ -20,6 +20,7 @@ from dpone_impact_dagster.changes.parsing.objects import (
     GUARDS,
     OBJECTS,
     RELATIONS,
+    ROUTINES,
     guard_change,
     subject_of,
 )
@@ -52,9 +53,11 @@ def create(cursor: Cursor, *, replace: bool = False) -> Iterator[Action]:
         # A task or an event runs its body by itself, later.
         if word in ("TASK", "EVENT"):
             raise cursor.unexpected()
-        rule = "alter_object" if replace else "create_object"
-        yield ObjectChange(rule, subject_of(cursor, word))
-        if word not in ("FUNCTION", "PROCEDURE", "PROC"):
+        rule = "alter_object" if replace and not modifiers & _TEMPORARY else "create_object"
+        # Routines are overloaded, so that a new one can share its name with an old one.
+        new = not (replace or cursor.sees("IF NOT EXISTS") or word in ROUTINES)
+        yield ObjectChange(rule, subject_of(cursor, word), proves_new=new)
+        if word not in ROUTINES:
             cursor.skip()
     elif word := cursor.take("SCHEMA", "DATABASE"):
         if_not_exists = bool(cursor.take("IF NOT EXISTS"))
@@ -93,7 +96,8 @@ def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iter
     ):
         like = None if cursor.take("GRANTS") else cursor.table()
     layout = cursor.until("AS", "SELECT")
-    external = word in ("FOREIGN TABLE", "EXTERNAL TABLE")
+    feeds = layout.after("TO") if kind == "materialized view" else None
+    external = bool(feeds) or word in ("FOREIGN TABLE", "EXTERNAL TABLE")
     if cursor.take("AS") and not cursor.sees(*QUERIES):
         if cursor.engine != "clickhouse":
             raise cursor.unexpected()
@@ -124,8 +128,8 @@ def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iter
         external=external or _is_external(layout, engine, _OWN_STORAGE),
     )
     # Unless it appends, a refreshable view overwrites its target at each refresh.
-    if layout.holds("REFRESH") and not layout.holds("APPEND") and (target := layout.after("TO")):
-        yield Alteration(target.table(), "overwrite_rows")
+    if feeds and layout.holds("REFRESH") and not layout.holds("APPEND"):
+        yield Alteration(feeds.table(), "overwrite_rows")
 
 
 def _clause(layout: Cursor, *phrases: str) -> Cursor:

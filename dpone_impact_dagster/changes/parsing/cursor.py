@@ -1,4 +1,4 @@
-"""Steps through the tokens of a statement. A phrase is keywords with spaces between them."""
+"""Steps through the tokens of a statement. A phrase is keywords, with `_` for any one token."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -65,7 +65,7 @@ class Cursor:
     def sees(self, *phrases: str) -> str:
         """The first of the phrases that comes next, or an empty string."""
         for phrase, keys in _by_first_key(phrases).get(self.peek().key, ()):
-            if all(self.peek(ahead).key == key for ahead, key in enumerate(keys)):
+            if all(key in (self.peek(ahead).key, "_") for ahead, key in enumerate(keys)):
                 return phrase
         return ""
 

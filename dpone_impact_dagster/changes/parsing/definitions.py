@@ -47,8 +47,8 @@ def column_type(cursor: Cursor) -> str:
 
 def column_definition(cursor: Cursor) -> ColumnDefinition:
     """Leaves the cursor after the type, at the column's options."""
-    name, type_ = cursor.column(), column_type(cursor)
     cursor.copy().skip()
+    name, type_ = cursor.column(), column_type(cursor)
     return ColumnDefinition(
         name,
         type_,

@@ -10,7 +10,8 @@ from dpone_impact_dagster.dialects import unquote
 _SYNTAX = """all and any array as between by case conflict cube distinct else except exists filter
     from group grouping having ilike in insert intersect is join lateral like limit materialized
     not offset on or over partition recursive repeatable returning rollup row select set sets some
-    system bernoulli then to union using value values when where with zone"""
+    system bernoulli then to union using value values when where with zone
+    first next overlaps escape only"""
 _TYPES = (
     "bit char character decimal float interval numeric time timestamp timestamptz varchar varying"
 )
@@ -42,7 +43,7 @@ _FAMILIES = re.compile(
 
 def calls_in(cursor: Cursor) -> Iterator[tuple[str, Cursor]]:
     """Each call's name and arguments, on the engines where a function can write."""
-    if cursor.engine not in ("postgres", "snowflake") or not cursor:
+    if cursor.engine not in ("postgres", "snowflake", "duckdb") or not cursor:
         return
     first = cursor.peek().start
     for place in cursor.find_all("("):
@@ -56,11 +57,13 @@ def calls_in(cursor: Cursor) -> Iterator[tuple[str, Cursor]]:
         arguments = place.group()
         # A table, an alias, a type or a CTE, followed by its columns or its size.
         named = place.peek(0).key == "AS" and place.peek(1).key in ("(", "MATERIALIZED", "NOT")
-        if not (named or arguments.peek(back - 1).key in ("INTO", "AS", "::", ")")):
+        if not (named or arguments.peek(back - 1).key in ("INTO", "AS", "::", ")", "ORDINALITY")):
             yield ".".join(parts).removeprefix("pg_catalog."), arguments
 
 
 def is_built_in(name: str, engine: str) -> bool:
     if engine == "snowflake":
         return not name.startswith("system$")
+    if engine == "duckdb":
+        return not name.endswith("_execute")
     return name in _KNOWN or bool(_FAMILIES.fullmatch(name))

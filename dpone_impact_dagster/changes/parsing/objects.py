@@ -30,10 +30,12 @@ GUARDS = ("TRIGGER", "RULE", "POLICY", "ROW POLICY", "ROW ACCESS POLICY")
 # They hold state, which goes with them.
 _STATEFUL = ("SEQUENCE", "STAGE", "STREAM", "EXTENSION", "SUBSCRIPTION")
 _ACCOUNTS = ("ROLE", "USER", "LOGIN", "GROUP", "WAREHOUSE", "SETTINGS PROFILE", "QUOTA")
+ROUTINES = ("FUNCTION", "PROCEDURE", "PROC", "ROUTINE", "AGGREGATE")
 OBJECTS = (
+    *ROUTINES,
     *_STATEFUL,
     *_ACCOUNTS,
-    *("FUNCTION", "PROCEDURE", "PROC", "ROUTINE", "MACRO", "AGGREGATE", "TYPE", "DOMAIN"),
+    *("MACRO", "TYPE", "DOMAIN"),
     *("COLLATION", "STATISTICS", "PUBLICATION", "SERVER", "SYNONYM", "SECRET", "TAG", "TASK"),
     *("FILE FORMAT", "MASKING POLICY", "NAMED COLLECTION", "PIPE", "TABLESPACE"),
 )
@@ -41,7 +43,7 @@ _DROP_OPTIONS = ("CASCADE CONSTRAINTS", "CASCADE", "RESTRICT", "SYNC", "NO DELAY
 
 
 def subject_of(cursor: Cursor, word: str) -> str:
-    cursor.take("IF NOT EXISTS", "IF EXISTS", "TABLE")
+    cursor.take_all("IF NOT EXISTS", "IF EXISTS", "TABLE")
     name = cursor.string() if cursor.peek().kind == "string" else ".".join(cursor.name())
     return f"{word.lower()} {name}"
 
@@ -70,9 +72,10 @@ def drop(cursor: Cursor) -> Iterator[Action]:
         yield guard_change(cursor, word)
         cursor.skip()
     elif word := cursor.take("OWNED BY", "TABLE FUNCTION", *OBJECTS):
-        destroys = word in (*_STATEFUL, "OWNED BY") or cursor.holds("CASCADE")
-        rule = "destroy_object" if destroys else "drop_object"
-        yield ObjectChange(rule, subject_of(cursor, word.replace("OWNED", "all that is owned")))
+        cascade = bool(cursor.holds("CASCADE"))
+        rule = "destroy_object" if cascade or word in (*_STATEFUL, "OWNED BY") else "drop_object"
+        word = word.replace("OWNED", "all that is owned")
+        yield from (ObjectChange(rule, subject_of(n, word), cascade) for n in cursor.copy().split())
         cursor.skip()
     else:
         word = cursor.expect(*RELATIONS, "SCHEMA", "DATABASE")
@@ -154,11 +157,15 @@ def alter_schema(cursor: Cursor, word: str) -> Iterator[Action]:
     elif cursor.take("TRANSFER OBJECT ::", "TRANSFER"):
         table = cursor.table()
         yield RenameTable(table, replace(table, schema=schema.schema))
-    elif cursor.take("OWNER TO", "MODIFY COMMENT", "SET COMMENT", "SET TAG"):
+    elif cursor.take("OWNER TO", "MODIFY COMMENT"):
         yield ObjectChange("tune_object", f"{word.lower()} {str(schema)[:-2]}")
         cursor.skip()
     elif cursor.take("SET", "RESET", "UNSET"):
-        yield settings_change(cursor, schema, otherwise="alter_settings")
+        # There, a database's settings are the defaults of every session: its time zone, say.
+        if cursor.engine in ("postgres", "mssql"):
+            yield Alteration(schema, "alter_settings")
+        else:
+            yield settings_change(cursor, schema)
         cursor.skip()
     cursor.end()
 
@@ -179,13 +186,13 @@ def alter_object(cursor: Cursor, word: str) -> Iterator[Action]:
         rule = "destroy_object"
     else:
         rule = "alter_object"
-    yield ObjectChange(rule, subject)
+    yield ObjectChange(rule, subject, cascade=rule == "destroy_object")
     cursor.take("RENAME", "DROP")
-    if word not in ("FUNCTION", "PROCEDURE", "PROC"):
+    if word not in ROUTINES:
         cursor.skip()
 
 
-def settings_change(cursor: Cursor, table: TableName, otherwise: str = "tune_table") -> Alteration:
+def settings_change(cursor: Cursor, table: TableName) -> Alteration:
     """Most settings only tune. The exceptions are known by a part of their name."""
     assignments = [found for found in cursor.find_all("=") if not found.sees("= NULL")]
     names = " ".join(found.peek(-1).text.lower() for found in assignments)
@@ -193,7 +200,7 @@ def settings_change(cursor: Cursor, table: TableName, otherwise: str = "tune_tab
         return Alteration(table, "expire_rows", detail="a retention period")
     if any(part in names for part in ("require_partition", "readonly", "security_", "check_opt")):
         return Alteration(table, "alter_settings")
-    return Alteration(table, otherwise, detail="settings")
+    return Alteration(table, "tune_table", detail="settings")
 
 
 def _names(cursor: Cursor, word: str, *, whole: bool = False) -> list[TableName]:

@@ -101,6 +101,12 @@ def _comment(cursor: Cursor) -> Iterator[Action]:
     cursor.skip()
 
 
+def _grant(cursor: Cursor) -> Iterable[Action]:
+    if cursor.holds("WITH REPLACE OPTION", "REVOKE CURRENT GRANTS"):
+        return objects.revoke(cursor)
+    return [ObjectChange("create_object", "a privilege")]
+
+
 def _explain(cursor: Cursor) -> Iterable[Action]:
     options = cursor.until(
         "SELECT", "WITH", "CREATE", "EXECUTE", "REFRESH", "ALTER", *writes.WRITES
@@ -221,7 +227,7 @@ _READERS: dict[str, _Reader] = {
     "BULK INSERT": lambda cursor: [Insert(cursor.table())],
     "COMMENT ON": _comment,
     "COMMENT IF EXISTS ON": _comment,
-    "GRANT": lambda _: [ObjectChange("create_object", "a privilege")],
+    "GRANT": _grant,
     "REVOKE": objects.revoke,
     "DENY": objects.revoke,
     "EXPLAIN": _explain,
@@ -244,6 +250,10 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(("ROLLBACK", "ABORT"), _always(Transaction("rollback"))),
     **dict.fromkeys(("SAVEPOINT", "RELEASE"), _always(Transaction("savepoint"))),
     **dict.fromkeys(("LOCK", "UNLOCK"), _always(SessionSetting("lock", local=True))),
+    **dict.fromkeys(("THROW", "RAISERROR", "WAITFOR"), _only("mssql", _always(Query()))),
+    **dict.fromkeys(
+        ("ENABLE TRIGGER", "DISABLE TRIGGER"), lambda c: [objects.guard_change(c, "TRIGGER")]
+    ),
     "DECLARE": _only("mssql bigquery", _always(SessionSetting("a variable"))),
     **dict.fromkeys(("SHOW", "DESCRIBE", "DESC", "EXISTS", "CHECK TABLE"), _always(Query())),
     **dict.fromkeys(("SUMMARIZE", "PRINT", "ASSERT", "NOTIFY", "EXPORT"), _always(Query())),

@@ -22,7 +22,7 @@ from dpone_impact_dagster.model.tables import TableName
 WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE INTO")
 QUERIES = ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "(", "PIVOT", "UNPIVOT")
 _UPSERTS = ("ON CONFLICT", "ON DUPLICATE KEY")
-_AFTER_WHERE = ("RETURNING", "SETTINGS", "ORDER BY", "LIMIT")
+_AFTER_WHERE = ("RETURNING", "SETTINGS _ =", "ORDER BY", "LIMIT")
 # Here `SET a.b = ...` can set a field of the column `a`; elsewhere `a` is the table.
 _FIELD_ENGINES = ("clickhouse", "postgres", "duckdb", "bigquery", "databricks")
 
@@ -36,13 +36,13 @@ def effects_within(cursor: Cursor) -> Iterator[Action]:
     """What running this SQL does on the side: writes in its CTEs, and calls of functions."""
     for nested in cursor.find_all("( INSERT", "( UPDATE", "( DELETE", "( MERGE", "( WITH"):
         inner = nested.group()
-        if inner.peek(1).key not in ("(", ",", "") and inner.holds(*WRITES):
+        if inner.holds(*WRITES) and inner.holds("SET", "INTO", "FROM"):
             yield from _outermost(inner)
     for name, arguments in calls_in(cursor):
         if name == "set_config":
             yield set_config(arguments)
         elif name == "setval":
-            yield ObjectChange("alter_object", "a sequence")
+            yield ObjectChange("alter_object", "sequence " + arguments.split()[0].text.strip("'"))
         elif not is_built_in(name, cursor.engine):
             yield Unknown(f"it calls {name}(), whose code is not in the statement")
 
@@ -50,10 +50,11 @@ def effects_within(cursor: Cursor) -> Iterator[Action]:
 def assignments(cursor: Cursor, table: TableName) -> Update:
     """`a = 1, (b, c) = (2, 3) WHERE ...`."""
     columns: list[str] = []
-    ends = ("WHERE", "FROM", "WHEN MATCHED", "WHEN NOT", "IN PARTITION", "OUTPUT", *_AFTER_WHERE)
-    items = cursor.until(*ends)
-    if cursor.sees("FROM") and cursor.peek(-1).key == "DISTINCT":
-        # `IS DISTINCT FROM` is no FROM clause, so the list may go on.
+    ends = ("WHERE", "FROM", "WHEN MATCHED", "WHEN NOT MATCHED", "IN PARTITION", "RETURNING")
+    items = cursor.until(*ends, *["OUTPUT"] * (cursor.engine == "mssql"))
+    open_cases = len(items.copy().split("CASE")) - len(items.copy().split("END"))
+    if open_cases or cursor.peek(-1).key == "DISTINCT":
+        # The list goes on past a word that seemed to end it, as in `IS DISTINCT FROM`.
         return Update(table)
     for item in items.split():
         if item.sees("*"):
@@ -157,7 +158,7 @@ def _update(cursor: Cursor) -> Iterator[Action]:
 def _delete(cursor: Cursor) -> Iterator[Action]:
     _options(cursor)
     cursor.take("FROM ONLY", "FROM")
-    targets = cursor.until("FROM", "USING", "WHERE", "OUTPUT", *_AFTER_WHERE)
+    targets = cursor.until("FROM", "USING", "WHERE", "RETURNING", "ORDER BY", "OUTPUT DELETED")
     where = cursor.after("WHERE").until(*_AFTER_WHERE).text or None
     for target in targets.split():
         yield Delete(_behind(target.table(), cursor), where)
