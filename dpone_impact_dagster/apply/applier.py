@@ -185,7 +185,8 @@ class _Apply:
             )
         if self._phase is None:
             return allowed
-        skipped = [n for n in left[: left.index(self._phase)] if any(s.phase == n for s in steps)]
+        undone = {step.phase for step in steps if step.number not in history.done}
+        skipped = [name for name in left[: left.index(self._phase)] if name in undone]
         if skipped:
             message = f"The phase {self._phase} must wait for {listed(skipped)}. Nothing was run."
             raise blocked(f"migration.phase_order:{self._phase}", message)

@@ -65,7 +65,9 @@ class Witnessed(_Event, frozen=True, tag="witnessed"):
     step: int
     table: TableName
     columns: tuple[Column, ...]
-    digest: Digest | None = None
+    digest: Digest
+    identity: str = ""
+    blocks: dict[str, int] = {}
 
 
 class Reopened(_Event, frozen=True, tag="reopened"):

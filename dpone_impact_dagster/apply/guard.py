@@ -1,23 +1,27 @@
-"""What stands between a step and the data."""
+"""What stands between a step and the data: drift, probes, and the checks around a cutover."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply import events
+from dpone_impact_dagster.apply.comparison import collapses
+from dpone_impact_dagster.apply.copies import copied_columns
+from dpone_impact_dagster.apply.cutovers import Cutover
+from dpone_impact_dagster.apply.drift import drift
 from dpone_impact_dagster.apply.ledger import Ledger
-from dpone_impact_dagster.apply.rebuilds import lives_in, rebuilds_in, reopening
-from dpone_impact_dagster.apply.steps import Step
+from dpone_impact_dagster.apply.probes import Prober, disturbs, probed_columns
+from dpone_impact_dagster.apply.rebuilds import Life, lives_in, rebuilds_in, reopening
+from dpone_impact_dagster.apply.steps import Step, words_in
 from dpone_impact_dagster.apply.stops import Stop
 from dpone_impact_dagster.apply.validations import Check
+from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets import Target
 
-
-class Stale(Exception):
-    """The shadow table must be filled again."""
-
-    def __init__(self, reopening: events.Reopened) -> None:
-        self.reopening = reopening
+_DPONE_PAIR = re.compile(r"SELECT (count\(\)|cityHash64\(.*\)) FROM \S+( ORDER BY .*)?")
+_DPONE_KEY = re.compile(r"SELECT (.*), count\(\) FROM \S+ GROUP BY \1 HAVING count\(\) > 1")
 
 
 class Guard:
@@ -29,25 +33,136 @@ class Guard:
         steps: Sequence[Step],
         accept_loss: Collection[str] = (),
     ) -> None:
-        self._target, self._ledger, self.steps = target, ledger, steps
+        self._target, self._ledger, self._pack, self.steps = target, ledger, migration.pack, steps
+        self._prober = Prober(target, accept_loss)
         self._lives = lives_in(steps)
-        self.rebuilds = list(rebuilds_in(self._lives))
-        self.warnings: list[Finding] = []
-        self.passed: list[str] = []
+        self.cutovers = [
+            Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
+            for rebuild in rebuilds_in(self._lives)
+        ]
+        # Probes that were answered ahead of time, by step and place in it.
+        self._answered: set[tuple[int, int]] = set()
+        self.warnings, self.passed = self._prober.warnings, self._prober.passed
 
     def look_ahead(self, coming: Sequence[Step], earlier: Sequence[Step] = ()) -> list[Finding]:
-        return []
+        """All that can be refused now. A probe of data that a step will change waits for its turn.
+
+        `earlier` are steps of other migrations that are to run first.
+        """
+        if moved := list(self._drift(earlier)):
+            return moved
+        found: list[Finding] = []
+        history = self._ledger.history
+        for at, step in enumerate(coming):
+            if not history.has_started(step.number):
+                found += self._probe(step, [*earlier, *coming[:at]], ahead=True)
+        return list(dict.fromkeys(found))
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
-        pass
+        if found := [*self._probe(step, (), ahead=False), *self._left_behind(step)]:
+            raise Stop("blocked", *dict.fromkeys(found), step=step)
+        for cutover in self.cutovers:
+            cutover.before(step, batch)
 
     def after_failed(self, check: Check, problem: str) -> None:
-        finding = Finding(f"validation_failed:{check[0].name}", f"A validation failed: {problem}.")
-        raise Stop("failed", finding, step=check[0])
+        """Return if the failed validation is known to be mistaken, and otherwise raise."""
+        step = check[0]
+        for cutover in self.cutovers:
+            rebuild = cutover.rebuild
+            waiting = rebuild.fills[-1].number < step.number < rebuild.cutover.number
+            if not waiting or not any(part.mentions(rebuild.shadow) for part in check):
+                continue
+            if excuse := self._pack and self._excuse(cutover, check):
+                message = f"The pack's {problem}. {excuse}"
+                self.warnings.append(Finding(f"validation_overruled:{step.name}", message))
+                return
+            cutover.refill_if_overtaken(step)
+        finding = Finding(f"validation_failed:{step.name}", f"A validation failed: {problem}.")
+        raise Stop("failed", finding, step=step)
 
     def redo(self, step: Step) -> events.Reopened | None:
-        for life in self._lives:
-            if step in life.writes:
-                why = f"{step} was cut short"
-                return reopening(self._target, life, self.steps, self._ledger.history, why)
-        return None
+        """How to run a step again that may have written half of its rows."""
+        life = next((life for life in self._lives if step in life.writes), None)
+        return self.reopen(life, f"{step} was cut short") if life else None
+
+    def reopen(self, life: Life, reason: str) -> events.Reopened | None:
+        return reopening(self._target, life, self.steps, self._ledger.history, reason)
+
+    def _drift(self, earlier: Sequence[Step]) -> Iterator[Finding]:
+        if not (self._pack and self._pack.actual):
+            return
+        table, history = self._pack.table, self._ledger.history
+        started = [step for step in self.steps if history.has_started(step.number)]
+        if not any(table.may_be(other) for step in (*earlier, *started) for other in step.tables):
+            live = self._target.shape(table)
+            yield from drift(table, self._pack.actual, live, self._target.dialect)
+
+    def _probe(self, step: Step, pending: Sequence[Step], *, ahead: bool) -> Iterator[Finding]:
+        for at, action in enumerate(step.actions):
+            columns = probed_columns(action, self._target)
+            if columns is None or (step.number, at) in self._answered:
+                continue
+            assert isinstance(action, act.TableAction)
+            table = step.full(action.table)
+            first = [*_actions_on(table, pending), *step.actions[:at]]
+            if any(disturbs(other, columns) for other in first):
+                continue
+            warned = len(self.warnings)
+            located = table if ahead else self._target.locate(action.table)
+            yield from self._prober.action(action, located)
+            if ahead and self._skipped_since(warned):
+                continue
+            if ahead and not first and self._target.shape(table):
+                self._answered.add((step.number, at))
+        for cutover in self.cutovers:
+            source = cutover.rebuild.old.name_at(step)
+            if step != cutover.rebuild.fills[0] or (step.number, -1) in self._answered:
+                continue
+            if source and not _actions_on(source, pending):
+                warned = len(self.warnings)
+                yield from cutover.probe(step, pending)
+                if ahead and not self._skipped_since(warned):
+                    self._answered.add((step.number, -1))
+
+    def _skipped_since(self, count: int) -> bool:
+        """A probe that cannot run yet, for want of a type that a step creates, is tried again."""
+        skipped = [w for w in self.warnings[count:] if w.code.startswith("probe.skipped")]
+        self.warnings[count:] = [w for w in self.warnings[count:] if w not in skipped]
+        return bool(skipped)
+
+    def _left_behind(self, step: Step) -> Iterator[Finding]:
+        for drop in step.each(act.DropColumn):
+            table = step.full(drop.table)
+            for earlier in self.steps:
+                if earlier.number < step.number and table in earlier.tables:
+                    for old, new in copied_columns(earlier, self._target.dialect):
+                        if old == drop.column:
+                            yield from self._prober.left_behind(table, old, new)
+
+    def _excuse(self, cutover: Cutover, check: Check) -> str | None:
+        """dpone's stock validations also fail on some copies that are faithful."""
+        comparison = cutover.comparison(check[0])
+        if comparison is None:
+            return None
+        old, new, dialect = comparison.old, comparison.new, self._target.dialect
+        if len(check) == 1:
+            key = _DPONE_KEY.fullmatch(check[0].sql)
+            sorts = key and words_in(key[1], dialect) == words_in(" ".join(new.order_by), dialect)
+            return "A sorting key need not be unique, so the apply went on." if sorts else None
+        retyped = not {(c.name, c.type) for c in new.columns} <= {
+            (c.name, c.type) for c in old.columns
+        }
+        explicable = retyped or old.ttl or new.ttl or collapses(old) or collapses(new)
+        stock = all(_DPONE_PAIR.fullmatch(step.sql) for step in check)
+        if not (stock and explicable) or comparison.difference(computed=True):
+            return None
+        return "Allowing for the new types, TTL and merges, the two tables do agree."
+
+
+def _actions_on(table: TableName, steps: Sequence[Step]) -> list[act.Action]:
+    return [
+        action
+        for step in steps
+        if table in step.tables or step.does(act.Unknown)
+        for action in step.actions
+    ]

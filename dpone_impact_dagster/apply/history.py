@@ -51,6 +51,7 @@ class History:
                 self.phases_done.append(event.phase)
             case events.RolledBack():
                 self.ending, self.authorization, self.phases_done = event, None, []
+                self.witnessed = {k: w for k, w in self.witnessed.items() if w.step in self.done}
             case events.Applied() | events.Marked() | events.Abandoned():
                 self.ending = event
 

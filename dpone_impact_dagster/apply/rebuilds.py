@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.apply import events
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.apply.steps import MOVES, WRITES, Step, between
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.dialects import is_nullable_type
+from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets import Target
 
 
@@ -157,3 +160,46 @@ def reopening(
         return None
     checks = [s for s in between(steps, again[0], life.moves[0]) if s.validates]
     return events.Reopened(tuple(s.number for s in (*again, *checks)), reason, clear)
+
+
+def planned_shape(target: Target, table: TableName, ahead: Sequence[Step]) -> TableShape | None:
+    """The shape that the table will have once the steps have run, as far as they spell it out."""
+    shape = target.shape(table)
+    by_type = target.dialect.engine == "clickhouse"
+
+    def column(name: str, type_: str, nullable: bool) -> Column:
+        return Column(name, type_, is_nullable_type(type_) if by_type else nullable)
+
+    for step in ahead:
+        for action in step.each(act.TableAction):
+            if step.full(action.table) != table:
+                continue
+            if isinstance(action, act.CreateTable) and not (shape and action.if_not_exists):
+                like = target.shape(step.full(action.like)) if action.like else None
+                columns = [column(c.name, c.type, not c.not_null) for c in action.columns]
+                layout = like if like and not action.engine else action
+                shape = TableShape(
+                    columns=(*(like.columns if like else ()), *columns),
+                    engine=layout.engine,
+                    order_by=layout.order_by,
+                    primary_key=tuple(map(target.dialect.quote, action.primary_key)),
+                )
+            if shape is None:
+                continue
+            named = {c.name: c for c in shape.columns}
+            match action:
+                case act.AddColumn(column=added):
+                    # FIRST and AFTER move it, and an INSERT without a column list goes by place.
+                    if step.words & {"first", "after"}:
+                        return None
+                    named.setdefault(added.name, column(added.name, added.type, not added.not_null))
+                case act.DropColumn(column=name):
+                    named.pop(name, None)
+                case act.ChangeType(column=name) if name in named:
+                    named[name] = column(name, action.type, named[name].nullable)
+                case act.SetNotNull(column=name) if name in named:
+                    named[name] = replace(named[name], nullable=False)
+                case act.RenameColumn(column=name) if name in named:
+                    named[name] = replace(named[name], name=action.to)
+            shape = replace(shape, columns=tuple(named.values()))
+    return shape

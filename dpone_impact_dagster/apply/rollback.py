@@ -15,6 +15,7 @@ from dpone_impact_dagster.apply.reports import outcome, step_reports
 from dpone_impact_dagster.apply.runner import Runner
 from dpone_impact_dagster.apply.steps import MOVES, ROLLBACK_PHASE, Step, rollback_steps, steps_of
 from dpone_impact_dagster.apply.stops import Stop, blocked
+from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.execution import Outcome, Stage, StepReport
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.migration import Migration
@@ -50,7 +51,7 @@ class _Rollback:
         undoing = rollback_steps(self._target, self._migration)
         started = [s for s in self._forward.steps if self._history.has_started(s.number)]
         self._refuse_if_impossible(started, undoing)
-        waiting = [r for r in self._forward.rebuilds if r.cutover not in started]
+        waiting = [c.rebuild for c in self._forward.cutovers if c.rebuild.cutover not in started]
         if waiting:
             self._drop_shadows(waiting, started, execute)
         else:
@@ -172,4 +173,24 @@ class _Rollback:
             ledger.append(events.Reopened(numbers, "rolled back"), events.RolledBack(self._by))
 
     def _to_run_again(self, started: Sequence[Step], undoing: Sequence[Step]) -> Sequence[Step]:
+        """A shadow table that was swapped out again is kept. The next apply may only reuse it,
+        and so empty it, if nothing was written to it while it was live."""
+        cutovers = self._forward.cutovers
+        if len(cutovers) != 1 or not all(step.only(*MOVES, act.Transaction) for step in undoing):
+            return started
+        rebuild = cutovers[0].rebuild
+        if self._target.shape(rebuild.shadow) is None:
+            return started
+        comparison = cutovers[0].comparison(rebuild.cutover)
+        apart = rebuild.fills[-1].phase != rebuild.cutover.phase
+        if apart and comparison and not comparison.difference(computed=True):
+            message = f"The new table is kept as {rebuild.shadow}, ready for the next apply."
+            self._warnings.append(Finding("rollback.shadow_kept", message))
+            first = next(step for step in started if step.phase == rebuild.cutover.phase)
+            return [step for step in started if step.number >= first.number]
+        message = (
+            f"Rows written since the cutover may be only in {rebuild.shadow}, which is kept. Copy "
+            f"what you need into {rebuild.table}, and drop {rebuild.shadow} before applying again."
+        )
+        self._warnings.append(Finding("rollback.rows_in_shadow", message))
         return started

@@ -5,12 +5,13 @@ from contextlib import contextmanager, suppress
 
 from dpone_impact_dagster.apply import events
 from dpone_impact_dagster.apply.batches import Batch, next_batch
-from dpone_impact_dagster.apply.guard import Guard, Stale
+from dpone_impact_dagster.apply.cutovers import Stale
+from dpone_impact_dagster.apply.guard import Guard
 from dpone_impact_dagster.apply.heartbeat import Listener, announced
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.apply.ledger import Ledger
 from dpone_impact_dagster.apply.recovery import Verdict, examine
-from dpone_impact_dagster.apply.sessions import steps_to_replay
+from dpone_impact_dagster.apply.sessions import is_temporary, steps_to_replay
 from dpone_impact_dagster.apply.steps import Step
 from dpone_impact_dagster.apply.stops import Stop, outcome_unknown
 from dpone_impact_dagster.apply.validations import checks_in, complaint
@@ -49,7 +50,9 @@ class Runner:
                     self._run_phases(phases, record_phases)
                     return
                 except Stale as stale:
-                    self._ledger.append(stale.reopening)
+                    # If the fill shared the transaction that was just undone, nothing is left.
+                    if reopening := self._guard.reopen(stale.life, stale.reason):
+                        self._ledger.append(reopening)
         except _StepError as failure:
             raise self._failed(failure.step, failure.error) from None
         except Stop as stop:
@@ -76,7 +79,9 @@ class Runner:
                 self._target.execute(step.sql)
         if intent := self._history.in_doubt:
             [step] = (step for step in self._steps if step.number == intent.step)
-            if not self._decide(step, self._history.errors.get(step.number)):
+            if is_temporary(step, self._steps):
+                self._ledger.append(events.NotRun(step.number))
+            elif not self._decide(step, self._history.errors.get(step.number)):
                 raise outcome_unknown(step, "the catalog cannot show whether it ran")
 
     def _decide(self, step: Step, refusal: str | None) -> bool:

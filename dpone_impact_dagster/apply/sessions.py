@@ -10,16 +10,22 @@ from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.wording import listed
 
 
+def is_temporary(step: Step, steps: Sequence[Step]) -> bool:
+    """Whether all that the step changes ends with the connection."""
+    made = (c for s in steps if s.number <= step.number for c in s.each(act.CreateTable))
+    temporary = {create.table.name for create in made if create.temporary}
+    return bool(step.written_tables) and all(
+        table.name in temporary and table.schema in ("", "temp", "pg_temp")
+        for table in step.written_tables
+    )
+
+
 def steps_to_replay(steps: Sequence[Step], history: History) -> list[Step]:
     """Done steps that set something, or built a temporary table that is still needed."""
     done = [step for step in steps if step.number in history.done and not step.validates]
     left = [step for step in steps if step.number not in history.done]
     temporary = {c.table.name for s in done for c in s.each(act.CreateTable) if c.temporary}
-    building = [
-        step
-        for step in done
-        if step.written_tables and all(table.name in temporary for table in step.written_tables)
-    ]
+    building = [step for step in done if is_temporary(step, done)]
     needed = sorted(name for name in temporary if any(name.casefold() in s.words for s in left))
     if not needed:
         building = []

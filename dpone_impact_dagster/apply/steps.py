@@ -65,7 +65,8 @@ class Step(Struct, frozen=True, kw_only=True):
 
     @property
     def verb(self) -> str | None:
-        return next((action.verb for action in self.each(act.Transaction)), None)
+        verb = next((action.verb for action in self.each(act.Transaction)), None)
+        return "savepoint" if verb == "rollback" and "to" in self.words else verb
 
     @property
     def changes_nothing(self) -> bool:

@@ -48,6 +48,8 @@ class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     definition: str = ""
     # Differs once rows were written; None where the engine cannot tell.
     contents: str | None = None
+    # Partition to the number of its latest write. Merges and TTL never raise it.
+    blocks: dict[str, int] = {}
     # Id to command, for changes that the engine carries out in the background.
     mutations: dict[str, str] = {}
     # Name to whether it is valid.

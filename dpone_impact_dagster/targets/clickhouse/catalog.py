@@ -7,6 +7,7 @@ from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import EVERY_TABLE, Column, TableName, TableShape
 from dpone_impact_dagster.targets.catalog import dependent_id, in_order, tables_from
+from dpone_impact_dagster.targets.printed import QUOTED, split_outside
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, TableState, Target
 
 QUERY_LOG_DAYS = 30
@@ -14,7 +15,6 @@ USERS_OWN = (
     f"database NOT IN ('', 'system', 'information_schema', 'INFORMATION_SCHEMA', '{LEDGER_SCHEMA}')"
 )
 
-_QUOTED = r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"
 _NAME = r"`(?:[^`\\]|\\.)*`|\w+"
 _NULLABLE = re.compile(r"(LowCardinality\()?Nullable\(")
 _NO_UUID = "00000000-0000-0000-0000-000000000000"
@@ -25,17 +25,6 @@ def where(target: Target, table: TableName) -> str:
     literal = target.dialect.literal
     name = "" if table.name == EVERY_TABLE else f" AND table = {literal(table.name)}"
     return f"database = {literal(table.schema)}{name}"
-
-
-def split_outside(text: str, separator: str) -> list[str]:
-    """Split SQL that ClickHouse printed, except inside brackets and quotes."""
-    pieces, depth, start = [], 0, 0
-    for match in re.finditer(rf"{_QUOTED}|[(\[]|[)\]]|{re.escape(separator)}", text):
-        depth += (match[0] in "([") - (match[0] in ")]")
-        if depth == 0 and match[0] == separator:
-            pieces.append(text[start : match.start()])
-            start = match.end()
-    return [piece.strip() for piece in (*pieces, text[start:]) if piece.strip()]
 
 
 def read_shape(target: Target, table: TableName) -> TableShape | None:
@@ -75,7 +64,7 @@ def read_state(target: Target, table: TableName) -> TableState | None:
     if not found:
         return None
     identity, definition, engine, feeds_views = found[0]
-    contents, mutations = None, []
+    contents, parts, mutations = None, [], []
     if engine.endswith("MergeTree"):
         # Merges change part names, but neither the highest block number nor, mostly, the rows.
         parts = target.query(
@@ -88,6 +77,7 @@ def read_state(target: Target, table: TableName) -> TableState | None:
         identity="" if identity == _NO_UUID else identity,
         definition=short(fingerprint(definition)),
         contents=contents,
+        blocks={partition: block for partition, block, _ in parts},
         mutations=dict(mutations),
         feeds_views=bool(feeds_views),
     )
@@ -148,13 +138,13 @@ def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent
     writes, reads = None, []
     if engine == "MaterializedView":
         head = split_outside(definition, " AS ")[0]
-        if match := re.search(rf"^(?:{_QUOTED}|[^'`(])*? TO ({_NAME})\.({_NAME})", head):
+        if match := re.search(rf"^(?:{QUOTED}|[^'`(])*? TO ({_NAME})\.({_NAME})", head):
             writes = TableName(_unquoted(match[2]), _unquoted(match[1]))
     elif engine == "Dictionary":
         source = definition.partition(" SOURCE(CLICKHOUSE(")[2]
         options = {
             key: _unquoted(value)
-            for key, value in re.findall(rf"(\w+) ({_QUOTED}|\w+)", source.split(")) L")[0])
+            for key, value in re.findall(rf"(\w+) ({QUOTED}|\w+)", source.split(")) L")[0])
         }
         select = options.get("QUERY")
         if "TABLE" in options:

@@ -1,0 +1,16 @@
+"""Taking apart SQL as ClickHouse's catalog prints it."""
+
+import re
+
+QUOTED = r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"
+
+
+def split_outside(text: str, separator: str) -> list[str]:
+    """Split SQL that ClickHouse printed, except inside brackets and quotes."""
+    pieces, depth, start = [], 0, 0
+    for match in re.finditer(rf"{QUOTED}|[(\[]|[)\]]|{re.escape(separator)}", text):
+        depth += (match[0] in "([") - (match[0] in ")]")
+        if depth == 0 and match[0] == separator:
+            pieces.append(text[start : match.start()])
+            start = match.end()
+    return [piece.strip() for piece in (*pieces, text[start:]) if piece.strip()]
