@@ -70,7 +70,7 @@ RULES = {
         "Changes the type of {table}.{column}{change}",
         Hazard.COLUMN_VALUES,
         _BREAKS,
-        "Rehearse it to find values that {after} cannot hold, or add a column of the new type "
+        "Rehearse it to find values that the new type cannot hold, or add a column of that type "
         "and move the readers to it.",
         fails_writers=True,
     ),

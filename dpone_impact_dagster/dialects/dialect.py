@@ -47,8 +47,16 @@ class Dialect(Struct, frozen=True, kw_only=True):
             return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
         return "'" + self._escaped(text, "'") + "'"
 
+    def escapes_within(self, mark: str) -> bool:
+        """Whether a backslash escapes the next character between these quotes."""
+        if self.engine == "mysql":
+            return mark != "`"
+        return self.backslash_escapes and (
+            mark == "'" or self.engine not in ("snowflake", "databricks")
+        )
+
     def _escaped(self, text: str, mark: str) -> str:
-        if self.backslash_escapes and mark != '"':
+        if self.escapes_within(mark):
             return text.replace("\\", "\\\\").replace(mark, "\\" + mark)
         return text.replace(mark, mark * 2)
 

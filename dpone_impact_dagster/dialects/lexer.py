@@ -60,7 +60,7 @@ def unquote(token: Token, dialect: Dialect) -> str:
     if text[0] == "$":
         tag = text.index("$", 1) + 1
         return text[tag:-tag]
-    if text[0] in "Ee" or dialect.backslash_escapes:
+    if text[0] in "Ee" or dialect.escapes_within(text[-1]):
         text = re.sub(r"\\([\\'\"`])", lambda m: m[1] * (1 + (m[1] == token.text[-1])), text)
     return text.lstrip("EeNnRr")[1:-1].replace(text[-1] * 2, text[-1])
 
@@ -93,10 +93,7 @@ def _quoted(opening: str, *, backslash: bool) -> str:
 def _pattern(dialect: Dialect) -> re.Pattern[str]:
     engine, backslash = dialect.engine, dialect.backslash_escapes
     strings = [_quoted("'", backslash=backslash)]
-    names = [
-        _quoted(mark, backslash=engine in ("clickhouse", "bigquery") or engine + mark == 'mysql"')
-        for mark in dialect.name_quotes
-    ]
+    names = [_quoted(mark, backslash=dialect.escapes_within(mark)) for mark in dialect.name_quotes]
     word = rf"[{_LETTER}][{_LETTER}0-9$]*"
     dollar = rf"\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$"
     space = r"[ \t\n\r\f\v]"
