@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from dpone_impact_dagster.cli import applying, bookkeeping, deciding, reviewing, starting, status
+from dpone_impact_dagster.cli import (
+    applying,
+    bookkeeping,
+    conforming,
+    contracts,
+    deciding,
+    reviewing,
+    starting,
+    status,
+)
 from dpone_impact_dagster.cli.output import say
 from dpone_impact_dagster.model.errors import ImpactError
 
@@ -18,6 +27,7 @@ _COMMANDS: dict[str, Sequence[Callable[..., None]]] = {
     "Review": (reviewing.plan, reviewing.gate, reviewing.consumers, applying.rehearse),
     "Decide": (deciding.approve, deciding.reject, deciding.revoke, deciding.acknowledge),
     "Apply": (applying.apply, applying.rollback, status.status, status.summary),
+    "Contracts": (conforming.conform,),
     "Keep the books": (
         bookkeeping.mark_applied,
         bookkeeping.abandon,
@@ -38,6 +48,7 @@ app = typer.Typer(
 for _panel, _functions in _COMMANDS.items():
     for _function in _functions:
         app.command(rich_help_panel=_panel)(_function)
+app.add_typer(contracts.contract, name="contract", rich_help_panel="Contracts")
 
 
 def _print_version(asked: bool) -> None:

@@ -80,6 +80,14 @@ class Field(Struct, frozen=True, kw_only=True):
     def enum_open(self) -> bool:
         return is_yes(self.custom.get("enumopen"))
 
+    def is_zoned(self, engine: str) -> bool:
+        """Whether a value is an instant, and not a time on the clock of the field's zone."""
+        flag = self.options.get("timezone")
+        # ClickHouse's types cannot tell the two apart.
+        if flag is not None and (engine == "clickhouse" or not self.physical_type):
+            return bool(flag)
+        return self.type.zoned
+
     @property
     def item(self) -> "Field | None":
         return next((child for child in self.children if child.name == LIST_ITEM), None)

@@ -207,7 +207,7 @@ def _fields(
         path = child_path(parent.field or "", field.name)
         subject = Subject(parent.table, parent.column or field.name, path)
         if before and after:
-            yield from _field_changes(subject, before, after, allow_longer_text)
+            yield from field_changes(subject, before, after, allow_longer_text)
         elif field.name == LIST_ITEM:
             rule = "change_documentation" if before else "add_documentation"
             yield subject.differs(
@@ -225,7 +225,7 @@ def _fields(
             )
 
 
-def _field_changes(
+def field_changes(
     subject: Subject, old: Field, new: Field, allow_longer_text: bool
 ) -> Iterator[Difference]:
     if old.name != new.name:

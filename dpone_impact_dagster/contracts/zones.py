@@ -66,6 +66,12 @@ class TimeSql(Struct, frozen=True):
             f"{earlier} < {self.to_instant(wall, zone)} AND {self.to_wall(earlier, zone)} = {wall}"
         )
 
+    def truncated(self, time: str) -> str:
+        """Without the parts of a second beyond `digits`."""
+        if self._clickhouse:
+            return self.stored_instant(time)
+        return f"date_trunc('{'milliseconds' if self.digits >= 3 else 'second'}', {time})"
+
     def shifted(self, time: str, hours: int) -> str:
         if self._clickhouse:
             return f"addHours({time}, {hours})"

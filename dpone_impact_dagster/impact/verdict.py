@@ -1,6 +1,7 @@
 """The gate: may this plan be applied now, and if not, what is still needed."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -31,6 +32,17 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     warnings: tuple[Finding, ...] = ()
 
 
+class Deprecation(Struct, frozen=True, kw_only=True):
+    """Where the breaking change of a contract stands with its registered consumers."""
+
+    migration: str
+    window_ends: datetime | None
+    days_left: int | None
+    registered: tuple[str, ...]
+    not_notified: tuple[str, ...]
+    unanswered: tuple[str, ...]
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     status: Literal["allowed", "blocked", "observed"]
     # What stops the apply. Under `observed` it is empty, and `would_block` has what gate would say.
@@ -43,6 +55,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     awaited_owners: tuple[str, ...] = ()
     # The last phase that the approvals cover; None for all.
     through_phase: str | None = None
+    deprecations: tuple[Deprecation, ...] = ()
 
     @property
     def emergency(self) -> bool:
@@ -134,6 +147,7 @@ def gate_document(plan: Plan, verdict: Verdict) -> dict[str, Any]:
         "approvals": verdict.approvals,
         "through_phase": verdict.through_phase,
         "holds": verdict.holds,
+        "deprecations": verdict.deprecations,
         "findings": Findings(verdict.blockers, warnings),
     }
     return dict(msgspec.to_builtins(document))

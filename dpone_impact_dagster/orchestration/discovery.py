@@ -17,6 +17,7 @@ from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.host import Host
 from dpone_impact_dagster.workflow.approvals import approvals_of
+from dpone_impact_dagster.workflow.contract_gating import standing_of_contracts
 from dpone_impact_dagster.workflow.generating import generators
 from dpone_impact_dagster.workflow.ordering import holds, is_finished
 from dpone_impact_dagster.workflow.planning import located_sources
@@ -125,6 +126,8 @@ class _Survey:
             proposal = bench.proposal(file)
         except InputError as error:
             return _Stamp(source, _digest(str(error)), "")
+        # What a contract's version changes depends on the version before it too.
+        source += proposal.pack_id[-12:] if proposal.contract else ""
         return _Stamp(source, self._evidence_stamp(proposal), self._standing(proposal, past))
 
     def _evidence_stamp(self, proposal: Proposal) -> str:
@@ -146,7 +149,8 @@ class _Survey:
             + ((a.approved_at + life > now,) if life else ())
             for a in approvals_of(bench, proposal.name, proposal.pack_id)
         ]
-        return _digest(past, states, holds(bench, proposal))
+        contracts = standing_of_contracts(bench, proposal) if bench.project.config.contracts else ()
+        return _digest(past, states, holds(bench, proposal), *contracts)
 
     def _save_host(self, setting: bool | str) -> None:
         if setting and setting not in self._saved_hosts:

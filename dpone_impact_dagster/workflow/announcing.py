@@ -33,6 +33,10 @@ def announce(
         detail=detail,
         run_id=bench.run_id,
     )
+    if proposal.contract and event == "planned":
+        from dpone_impact_dagster.workflow.contract_notices import give_notice
+
+        give_notice(bench, proposal, plan)
 
 
 def undelivered_warnings(bench: Workbench, plan: Plan) -> tuple[Finding, ...]:

@@ -1,6 +1,7 @@
 """Apply: take the lock, plan again, judge again, and only then run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,6 +87,8 @@ class Attempt:
             raise _Held([Finding("migration.abandoned", f"{proposal.name} was abandoned.")])
         if stage == Stage.MARKED or (stage.finished and elsewhere):
             return outcome_of(bench, proposal, status="already_applied")
+        if proposal.contract:
+            return self._take_effect(stage)
         if elsewhere and self.execute:
             if self.phase:
                 raise InputError("An external apply runs whole, so it takes no --phase.")
@@ -105,7 +108,7 @@ class Attempt:
         with opened(
             bench.project, proposal.target_name, config, read_only=not self.execute
         ) as target:
-            return apply.apply_migration(
+            outcome = apply.apply_migration(
                 target,
                 migration,
                 lambda progress: self._authorize(target, progress),
@@ -113,6 +116,36 @@ class Attempt:
                 execute=self.execute,
                 on_step=self.on_step,
             )
+            return self._with_backfill_counts(target, outcome)
+
+    def _take_effect(self, stage: Stage) -> Outcome:
+        """A contract's version has no SQL. It is in force once its result is in the store."""
+        bench, proposal = self.bench, self.proposal
+        if stage.finished or (proposal.contract and proposal.contract.is_past):
+            return outcome_of(bench, proposal, status="already_applied")
+        leave = self._authorize()
+        return outcome_of(
+            bench,
+            proposal,
+            status="applied" if self.execute else "dry_run",
+            stage=Stage.APPLIED if self.execute else stage,
+            impact_plan_id=leave.impact_plan_id,
+            basis=leave.basis,
+            approvers=leave.approvers,
+        )
+
+    def _with_backfill_counts(self, target: Target, outcome: Outcome) -> Outcome:
+        migration = self.proposal.migration
+        if outcome.status != "applied" or migration.pack or "prepare" not in migration.phase_names:
+            return outcome
+        from dpone_impact_dagster.workflow.conformed import backfill_counts
+
+        # The migration is applied whether or not this can be read.
+        with suppress(ImpactError):
+            return replace(
+                outcome, warnings=(*outcome.warnings, *backfill_counts(target, migration))
+            )
+        return outcome
 
     def _judge(
         self, target: Target | None = None, progress: Progress | None = None

@@ -131,6 +131,12 @@ def settle(bench: Workbench, proposal: Proposal, step: int | None, ran: bool, by
 
 
 def roll_back(bench: Workbench, proposal: Proposal, by: str, *, execute: bool) -> Outcome:
+    if proposal.contract:
+        raise Refusal(
+            f"{proposal.name} is a contract's version. Restore the earlier file, and that is "
+            "planned as a migration of its own.",
+            code="migration.no_rollback",
+        )
     if proposal.target.apply == "external":
         raise Refusal(
             f"{proposal.name} is applied by another tool, so roll it back there.",

@@ -91,6 +91,8 @@ class ProjectConfig(Struct, frozen=True, kw_only=True):
     migrations: tuple[str | Folder, ...] = ()
     manifests: tuple[str, ...] = ()
     contracts: tuple[str | Folder, ...] = ()
+    # Conform specs. Each one's table is an asset that loads new raw rows.
+    conformed: tuple[str | Folder, ...] = ()
     generate: tuple[Generator, ...] = ()
     approvals: str | None = None
     schema_impact: dict[str, Any] | None = None

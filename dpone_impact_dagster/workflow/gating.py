@@ -50,7 +50,20 @@ def verdict_on(
         holds=tuple(holds(bench, proposal, ledger)),
         warnings=rehearsed.warnings,
     )
-    return judge(plan, policy, decided, around)
+    verdict = judge(plan, policy, decided, around)
+    if not (proposal.contract or bench.project.config.contracts):
+        return verdict
+    from dpone_impact_dagster.workflow.contract_gating import obligations
+
+    owed = obligations(bench, proposal, plan, around.phases_done)
+    around = replace(
+        around,
+        # What stands before a phase that the approvals do not reach is in nobody's way yet.
+        blockers=around.blockers + owed.within(plan.phases, verdict.through_phase),
+        holds=(*around.holds, *owed.holds),
+        warnings=(*around.warnings, *owed.warnings),
+    )
+    return replace(judge(plan, policy, decided, around), deprecations=tuple(owed.deprecations))
 
 
 def observe(bench: Workbench, plan: Plan, verdict: Verdict) -> None:
@@ -94,8 +107,10 @@ def _edited_after_apply(bench: Workbench, proposal: Proposal) -> tuple[Finding, 
 
 
 def _unrehearsed(bench: Workbench, proposal: Proposal) -> tuple[Finding, ...]:
-    if not proposal.policy.rehearse or bench.history.about(
-        proposal.pack_id, ("rehearsed", "started")
+    if (
+        proposal.contract
+        or not proposal.policy.rehearse
+        or bench.history.about(proposal.pack_id, ("rehearsed", "started"))
     ):
         return ()
     message = "Policy requires a rehearsal, and this SQL has had none. Run `dpone-impact rehearse`."

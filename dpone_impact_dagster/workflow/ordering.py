@@ -32,20 +32,26 @@ def is_finished(bench: Workbench, file: MigrationFile) -> bool:
     """A script is finished by name. dpone writes each new pack for a table to the same file."""
     if file.path.suffix.lower() == ".sql" and bench.history.applied_as(file.name):
         return True
-    if not bench.history.entries(file.name, [stage for stage in Stage if stage.finished]):
+    if not file.is_contract and not bench.history.entries(
+        file.name, [stage for stage in Stage if stage.finished]
+    ):
         return False
     try:
-        return bench.history.stage(file.name, bench.proposal(file).pack_id).finished
+        proposal = bench.proposal(file)
     except InputError:
-        return bench.history.is_finished(file.name)
+        return not file.is_contract and bench.history.is_finished(file.name)
+    is_past = bool(proposal.contract and proposal.contract.is_past)
+    return is_past or bench.history.stage(file.name, proposal.pack_id).finished
 
 
 def predecessors(bench: Workbench, proposal: Proposal) -> Iterator[Proposal | Finding]:
     """Earlier unfinished migrations of the same tables. One that cannot be read may be such."""
     place = natural_key(proposal.name)
     for key, file, earlier in _queue(bench):
-        if key >= place:
+        if key >= place or proposal.contract:
             return
+        if file.is_contract:
+            continue
         if isinstance(earlier, InputError):
             if file.target in (None, proposal.target_name):
                 yield _waiting(file.name, f"cannot be read ({earlier})")

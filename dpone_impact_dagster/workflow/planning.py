@@ -11,6 +11,7 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.planner import build_plan, plan_to_resume
 from dpone_impact_dagster.model.execution import Progress, Stage
 from dpone_impact_dagster.model.sources import Sources
+from dpone_impact_dagster.workflow.conform_advice import conform_advice
 from dpone_impact_dagster.workflow.project import Project
 from dpone_impact_dagster.workflow.proposal import Proposal
 from dpone_impact_dagster.workflow.workbench import Workbench
@@ -23,6 +24,7 @@ def plan_of(bench: Workbench, proposal: Proposal, started: Plan | None = None) -
     radius = lineage.trace(graph_for(bench, proposal), proposal.changes)
     environment = bench.project.environment
     fresh = build_plan(proposal.migration, proposal.changes, radius, proposal.policy, environment)
+    fresh = replace(fresh, recommendations=fresh.recommendations + conform_advice(bench, proposal))
     started = started or _stored_start(bench, proposal)
     return plan_to_resume(started, fresh) if started else fresh
 
@@ -42,6 +44,10 @@ def publish(bench: Workbench, proposal: Proposal, plan: Plan) -> None:
         bench.record(
             "planned", proposal.name, plan.pack_id, impact_plan_id=plan.impact_plan_id, **where
         )
+    if proposal.contract or bench.project.config.contracts:
+        from dpone_impact_dagster.workflow.contract_steps import adopt_first_versions
+
+        adopt_first_versions(bench, proposal.path if proposal.contract else None)
 
 
 def graph_for(bench: Workbench, proposal: Proposal) -> lineage.Graph:

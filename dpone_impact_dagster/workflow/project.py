@@ -1,6 +1,7 @@
 """One environment of a project: its folders, targets and evidence store."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import is_migration_file, migration_name, natural_key
 from dpone_impact_dagster.dialects.dialect import dialect_for
+from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.model.documents import first_repeat, read_document
 from dpone_impact_dagster.model.errors import InputError
@@ -22,6 +24,7 @@ from dpone_impact_dagster.workflow.config import (
     ProjectConfig,
     TargetConfig,
 )
+from dpone_impact_dagster.workflow.contract_records import CONTRACT_SUFFIX, in_force, taken_steps
 from dpone_impact_dagster.workflow.manifests import (
     Manifest,
     beside,
@@ -41,6 +44,10 @@ class MigrationFile(Struct, frozen=True):
     path: Path
     # The target that its folder names, if it does.
     target: str | None = None
+
+    @property
+    def is_contract(self) -> bool:
+        return self.name.endswith(CONTRACT_SUFFIX) and self.path.suffix.lower() != ".sql"
 
 
 class Project:
@@ -104,19 +111,43 @@ class Project:
     @cached_property
     def _migrations(self) -> dict[str, MigrationFile]:
         found: dict[str, MigrationFile] = {}
-        for folder in self.folders("migrations"):
-            for path in filter(is_migration_file, self._files(folder.path, "migrations")):
-                file = MigrationFile(migration_name(path), path, folder.target)
-                if (other := found.setdefault(file.name, file)).path != path:
-                    raise InputError(
-                        f"{other.path} and {path} have the same name, and a migration is known "
-                        "by its name. Rename one."
-                    )
+        scripts = (
+            MigrationFile(migration_name(path), path, folder.target)
+            for folder in self.folders("migrations")
+            for path in filter(is_migration_file, self._files(folder.path, "migrations"))
+        )
+        for file in (*scripts, *self.contract_files()):
+            if (other := found.setdefault(file.name, file)).path != file.path:
+                raise InputError(
+                    f"{other.path} and {file.path} have the same name, and a migration is known "
+                    "by its name. Rename one."
+                )
+        # Deleting a contract's file is a migration too.
+        for kept in (
+            in_force(taken_steps(History(self.store))).values() if self.config.contracts else ()
+        ):
+            found.setdefault(
+                kept.name, MigrationFile(kept.name, self.root / kept.path, kept.target)
+            )
         return {name: found[name] for name in sorted(found, key=natural_key)}
+
+    def contract_files(self) -> list[MigrationFile]:
+        if not self.config.contracts:
+            return []
+        from dpone_impact_dagster.contracts import is_contract_file
+
+        return [
+            contract_file(path, folder.target)
+            for folder in self.folders("contracts")
+            for path in filter(is_contract_file, self._files(folder.path, "contracts"))
+        ]
 
     def locate(self, given: str | Path) -> MigrationFile:
         """Find a migration by its path or, inside a project, by its name."""
         path = Path(given)
+        if path.is_file() and _may_be_contract(path):
+            listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
+            return next(listed, contract_file(path))
         if path.is_file() or not self.declared or len(path.parts) > 1:
             holding = [
                 f for f in self.folders("migrations") if self.path(f.path) in path.resolve().parents
@@ -189,7 +220,9 @@ class Project:
         return targets
 
     def _check_references(self) -> None:
-        for folder in self.folders("migrations") + self.folders("contracts"):
+        for folder in (
+            f for key in ("migrations", "contracts", "conformed") for f in self.folders(key)
+        ):
             if folder.target and folder.target not in self.targets:
                 hint = suggestion(folder.target, self.targets)
                 raise InputError(f"{self.file}: there is no target {folder.target!r}. {hint}")
@@ -201,6 +234,20 @@ class Project:
         stores = (settings.evidence for settings in environments.values() if settings.evidence)
         if shared := first_repeat(stores):
             raise InputError(f"{self.file}: two environments share the evidence store {shared}")
+
+
+def contract_file(path: Path, target: str | None = None) -> MigrationFile:
+    name = re.sub(r"(?i)\.odcs$", "", path.stem) + CONTRACT_SUFFIX
+    return MigrationFile(name, path, target)
+
+
+def _may_be_contract(path: Path) -> bool:
+    # A pack is JSON too, and planning one should not wait for the import below.
+    if not _is_document(path) or (path.suffix.lower() == ".json" and is_migration_file(path)):
+        return False
+    from dpone_impact_dagster.contracts import is_contract_file
+
+    return is_contract_file(path)
 
 
 def project_file(path: Path) -> Path:

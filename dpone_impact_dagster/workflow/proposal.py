@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +24,9 @@ from dpone_impact_dagster.workflow.config import TargetConfig
 from dpone_impact_dagster.workflow.manifests import Manifest, beside, policy_of, read_manifest
 from dpone_impact_dagster.workflow.project import MigrationFile, Project
 
+if TYPE_CHECKING:
+    from dpone_impact_dagster.workflow.contract_steps import Step
+
 
 class Hints(Struct, frozen=True, kw_only=True):
     """What a caller knows beyond the project. None of it is needed inside one."""
@@ -42,6 +46,8 @@ class Proposal(Struct, frozen=True, kw_only=True, dict=True):
     manifest: Path | None
     target_name: str
     target: TargetConfig
+    # Set where the migration is a contract's new version, and has no SQL.
+    contract: "Step | None" = None
 
     @property
     def name(self) -> str:
@@ -76,7 +82,7 @@ def read_proposal(project: Project, file: MigrationFile, hints: Hints = Hints())
             f"{file.path} is for {migration.engine}, and the sink of {given.path} is {given.engine}"
         )
     changes = find_changes(migration)
-    manifests = [given] if given else _manifests(project, file, migration, changes, pointers)
+    manifests = [given] if given else manifests_for(project, file, migration, changes, pointers)
     target_name, target = _target(project, file, migration.engine)
     if hints.connection:
         target = replace(target, connection=str(hints.connection.resolve()))
@@ -109,7 +115,7 @@ def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manif
     return dialect_for(engine).engine
 
 
-def _manifests(
+def manifests_for(
     project: Project,
     file: MigrationFile,
     migration: Migration,

@@ -12,7 +12,7 @@ from dpone_impact_dagster.workflow.workbench import Workbench
 
 def rehearse(bench: Workbench, proposal: Proposal, sample_rows: int = 0) -> Rehearsal:
     migration = proposal.migration
-    if migration.blockers:
+    if migration.blockers or proposal.contract:
         return Rehearsal(pack_id=migration.pack_id, blockers=migration.blockers)
     earlier = [p.migration for p in predecessors(bench, proposal) if isinstance(p, Proposal)]
     downstream = lineage.derivations(graph_for(bench, proposal), sorted(touched_tables(migration)))

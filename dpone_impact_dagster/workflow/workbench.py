@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,6 +16,9 @@ from dpone_impact_dagster.lineage import Graph
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.workflow.project import MigrationFile, Project
 from dpone_impact_dagster.workflow.proposal import Hints, Proposal, read_proposal
+
+if TYPE_CHECKING:
+    from dpone_impact_dagster.workflow.contract_steps import Book, Step
 
 
 class Workbench:
@@ -37,6 +40,9 @@ class Workbench:
         self.graphs: dict[bytes, Graph] = {}
         self.filed_approvals: dict[Path, Approval | Finding] | None = None
         self.queue: list[Any] | None = None
+        self.contract_books: dict[Path | None, Book] = {}
+        # By id. A record about one of these puts its contracts in the store.
+        self.contract_steps: dict[str, Step] = {}
         self._proposals: dict[MigrationFile, Proposal] = {}
 
     @cached_property
@@ -48,18 +54,19 @@ class Workbench:
         self.__dict__.pop("history", None)
         self.graphs.clear()
         self._proposals.clear()
+        self.contract_books.clear()
         self.filed_approvals = self.queue = None
 
     def proposal(self, given: str | Path | MigrationFile, hints: Hints | None = None) -> Proposal:
         file = given if isinstance(given, MigrationFile) else self.project.locate(given)
         if self.project.declared and hints is None:
             if file not in self._proposals:
-                self._proposals[file] = read_proposal(self.project, file)
+                self._proposals[file] = self._read(file, Hints())
             return self._proposals[file]
         hints = hints or Hints()
         if not (self.project.declared or hints.manifest):
             hints = replace(hints, pointers=[*hints.pointers, *self._planned_with(file)])
-        return read_proposal(self.project, file, hints)
+        return self._read(file, hints)
 
     def record(self, kind: str, migration: str, pack_id: str, **content: Any) -> Record:
         # File names sort by time, so no entry may sort before one that it knows of.
@@ -75,6 +82,12 @@ class Workbench:
             run_id=self.run_id,
             **content,
         )
+        if kind in RESULTS and (step := self.contract_steps.get(pack_id)):
+            from dpone_impact_dagster.workflow.contract_steps import keep
+
+            keep(self, step)
+            self._proposals.clear()
+            self.contract_books.clear()
         self.history.add(record)
         if kind in RESULTS:
             self.queue = None
@@ -82,6 +95,13 @@ class Workbench:
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path.resolve(), self.project.root)).as_posix()
+
+    def _read(self, file: MigrationFile, hints: Hints) -> Proposal:
+        if not file.is_contract:
+            return read_proposal(self.project, file, hints)
+        from dpone_impact_dagster.workflow.contract_steps import contract_proposal
+
+        return contract_proposal(self, file, hints)
 
     def _planned_with(self, file: MigrationFile) -> list[Path]:
         planned = self.history.latest(file.name, ("planned",))

@@ -15,6 +15,7 @@ from dpone_impact_dagster.contracts.contract import (
     Rule,
     Table,
     Threshold,
+    is_yes,
     plain,
     walk,
 )
@@ -43,8 +44,17 @@ _SERVICE_LEVELS = {
     "timetorepair": ("timeToRepair", Dimension.CORRECTION),
 }
 _DRIFT = {"nullrate": "nullRate", "cardinality": "cardinality", "mean": "mean"}
-_VOLUME = ("tolerancepercent", "trailingdays", "allpartitions", "column")
-_UNCHECKED_OPTIONS = {"timezone", "defaultTimezone", "format"}
+_VOLUME = ("tolerancepercent", "trailingdays", "allpartitions", "includetoday", "column")
+_DESCRIPTIVE_OPTIONS = {"timezone", "defaultTimezone", "format"}
+_CHECKED_OPTIONS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_CHECKED_OPTIONS |= {"minLength", "maxLength", "pattern", "minItems", "maxItems", "uniqueItems"}
+FORMATS = {
+    "email": r"^[^@\s]+@[^@\s]+\.[^@\s]+$",
+    "uuid": "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$",
+    "uri": r"^[a-zA-Z][a-zA-Z0-9+.-]*:\S*$",
+    "hostname": r"^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$",
+    "ipv4": r"^((25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])$",
+}
 _MAX_TRAILING_DAYS = 366
 
 
@@ -67,6 +77,11 @@ class Check(Struct, frozen=True, kw_only=True):
     severity: str = "error"
     implied: bool = False
     obstacle: str = ""
+
+    @property
+    def is_binding(self) -> bool:
+        """A breach of any other check is a warning, though its actions are still taken."""
+        return self.severity not in ("info", "warn", "warning", "low")
 
     @property
     def actions(self) -> tuple[Action, ...]:
@@ -95,9 +110,16 @@ def declared_checks(contract: Contract, table: Table) -> tuple[Check, ...]:
 
 
 def has_constraints(field: Field) -> bool:
-    limits = field.options.keys() - _UNCHECKED_OPTIONS
-    formatted = field.type.kind == Kind.TEXT and "format" in field.options
+    limits = field.options.keys() & _CHECKED_OPTIONS
+    formatted = field.type.kind == Kind.TEXT and field.options.get("format") in FORMATS
     return bool(field.required or limits or formatted or (field.enum and not field.enum_open))
+
+
+def _unchecked(field: Field) -> list[str]:
+    options = sorted(field.options.keys() - _CHECKED_OPTIONS - _DESCRIPTIVE_OPTIONS)
+    if field.type.kind == Kind.TEXT and field.options.get("format") not in (None, *FORMATS):
+        options.append(f"the format {field.options['format']}")
+    return options
 
 
 def time_column(table: Table) -> str | None:
@@ -152,6 +174,9 @@ def _implied(scope: _Scope) -> Iterator[Check]:
         if any(has_constraints(child) for _, child in walk(field.children)):
             obstacle = "constraints on nested fields are not checked; write an SQL rule"
             yield own.check(Dimension.VALIDITY, "nested", obstacle=obstacle, **about)
+        if options := _unchecked(field):
+            obstacle = f"{', '.join(options)} cannot be checked; write an SQL rule"
+            yield own.check(Dimension.VALIDITY, "options", obstacle=obstacle, **about)
         if field.unique and table.key != (field.name,):
             yield own.check(Dimension.UNIQUENESS, "duplicateValues", **about)
     if table.key:
@@ -255,7 +280,7 @@ def _baseline(custom: Custom, keys: tuple[str, ...]) -> tuple[Custom, str]:
     for key, item in value.items():
         if plain(key) not in (*keys, "breachaction"):
             return settings, f"baseline has the unknown key {key!r}. {suggestion(key, keys)}"
-        if plain(key) not in ("column", "allpartitions", "breachaction") and not (
+        if plain(key) not in ("column", "allpartitions", "includetoday", "breachaction") and not (
             (number := as_number(item)) is not None and number >= 0
         ):
             return settings, f"baseline.{key} must be a number, 0 or more"
@@ -277,7 +302,7 @@ def _volume(scope: _Scope, place: Place | None = None) -> Iterator[Check]:
         obstacle = obstacle or f"baseline.trailingDays must be 1 to {_MAX_TRAILING_DAYS}"
     about: dict[str, Any] = {
         "columns": (str(column),) if column else (),
-        "arguments": {"days": days},
+        "arguments": {"days": days, "include_today": is_yes(settings.get("includetoday"))},
         "obstacle": obstacle,
     }
     tolerance = Threshold("mustBeLessOrEqualTo", settings.get("tolerancepercent", 10))

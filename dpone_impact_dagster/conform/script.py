@@ -1,0 +1,59 @@
+"""The text of a generated migration."""
+
+from collections.abc import Iterable, Sequence
+
+from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.model.tables import TableName
+
+
+class Script:
+    def __init__(self, dialect: Dialect, *heading: str) -> None:
+        self._lines = [*map(comment, heading), f"-- dpone-impact: engine {dialect.engine}"]
+
+    def part(self, marker: str, statements: Iterable[str], why: str = "") -> None:
+        self._lines += ["", f"-- dpone-impact: {marker}", *([comment(why)] if why else [])]
+        for statement in statements:
+            self._lines += [f"{statement};", *([""] if "\n" in statement else [])]
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines).replace("\n\n\n-- dpone", "\n\n-- dpone").rstrip() + "\n"
+
+
+def comment(text: str) -> str:
+    """One line that starts with our words, so that a name can neither end it nor mark a phase."""
+    return "-- " + " ".join(text.split())
+
+
+def indented(items: Sequence[str], remarks: Sequence[str] = ()) -> str:
+    lines = [f"    {item}," for item in items[:-1]] + [f"    {items[-1]}"]
+    for i, remark in enumerate(remarks):
+        lines[i] += f"  {comment(f'as {remark}')}" if remark else ""
+    return "\n".join(lines)
+
+
+def where(*conditions: str) -> str:
+    given = [condition for condition in conditions if condition]
+    return f" WHERE {' AND '.join(given)}" if given else ""
+
+
+def problems(dialect: Dialect, cases: Iterable[tuple[str, str]]) -> str:
+    """A query that is empty when all is well. Each case is a problem and the rows that have it."""
+    return "\nUNION ALL\n".join(
+        f"SELECT {dialect.literal(problem)} AS problem, count(*) AS found\n"
+        f"FROM {rows} HAVING count(*) > 0"
+        for problem, rows in cases
+    )
+
+
+def update(dialect: Dialect, table: TableName, column: str, value: str, condition: str) -> str:
+    name, change = dialect.quote_table(table), f"{dialect.quote(column)} = {value}"
+    if dialect.engine == "clickhouse":
+        return f"ALTER TABLE {name}\nUPDATE {change}\nWHERE {condition}"
+    return f"UPDATE {name}\nSET {change}\nWHERE {condition}"
+
+
+def column_comment(dialect: Dialect, table: TableName, column: str, text: str) -> str:
+    name, column, text = dialect.quote_table(table), dialect.quote(column), dialect.literal(text)
+    if dialect.engine == "clickhouse":
+        return f"ALTER TABLE {name} COMMENT COLUMN {column} {text}"
+    return f"COMMENT ON COLUMN {name}.{column} IS {text}"
