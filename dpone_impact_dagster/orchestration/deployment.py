@@ -50,7 +50,7 @@ class Deployment:
 
     @cached_property
     def partitions(self) -> dg.DynamicPartitionsDefinition:
-        return dg.DynamicPartitionsDefinition(name=self.name("impact_migrations"))
+        return dg.DynamicPartitionsDefinition(name=self.name("schema_migrations"))
 
     def asset(
         self, name: str, after: Sequence[str] = (), *, output_required: bool = True

@@ -84,7 +84,7 @@ def verdict_metadata(
         consumers_by_owner=table(review.consumers_listing(plan)),
         approved_by=table(review.approvals_listing(verdict)),
         review=_review(plan, page, links),
-        approve=dg.MetadataValue.url(links["Approve"]) if approvable else None,
+        approve=_wrapping_url(links["Approve"]) if approvable else None,
         warnings=findings(verdict.warnings),
         **{
             f"impacted_asset_{number}": dg.MetadataValue.asset(key)
@@ -133,6 +133,11 @@ def _review(
     svg = base64.b64encode(as_svg(plan).encode()).decode()
     picture = f"![Who this reaches](data:image/svg+xml;base64,{svg})"
     return dg.MetadataValue.md("\n\n".join(filter(None, (headline, buttons, picture, body))))
+
+
+def _wrapping_url(link: str) -> dg.UrlMetadataValue:
+    """Dagster prints the whole link, and one with no space widens the table past the window."""
+    return dg.MetadataValue.url(link.replace("%20", " "))
 
 
 def _filled(**entries: Any) -> Metadata:

@@ -158,5 +158,5 @@ def test_a_partition_key_is_never_read_as_a_path(shop):
     outside = shop.root / "outside.sql"
     outside.write_text("ALTER TABLE shop.orders ADD COLUMN channel TEXT")
     with located(shop) as dagster:
-        dagster.instance.add_dynamic_partitions("impact_migrations", [str(outside)])
+        dagster.instance.add_dynamic_partitions("schema_migrations", [str(outside)])
         assert "has no migration" in dagster.error_of(dagster.run("apply_job", str(outside)))
