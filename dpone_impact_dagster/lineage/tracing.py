@@ -43,20 +43,30 @@ def trace(graph: Graph, changes: Sequence[Change]) -> BlastRadius:
 
 def readers(graph: Graph, name: str) -> BlastRadius:
     """Who reads `TABLE` or `TABLE.COLUMN`: each effect is what dropping it would do."""
-    parts = split_name(name)
-    if not parts:
-        raise InputError(f"{name!r} is not a name; expected TABLE or TABLE.COLUMN")
-    text, column = name, None
-    whole = graph.namer.written(name)
-    if len(parts) > 1 and not (graph.known_as(whole) or graph.readers_of(whole)):
-        shorter = re.sub(r'\.("[^"]*"|`[^`]*`|[^.]*)$', "", name.strip())
-        table = graph.namer.written(shorter)
-        if graph.known_as(table) or graph.readers_of(table):
-            text, column = shorter, parts[-1]
+    text, column = _table_and_column(graph, name)
     hazard = Hazard.COLUMN_GONE if column else Hazard.TABLE_GONE
     shown = from_text(text, graph.namer.engine).as_table()
     change = Change(kind="read", table=shown, summary=name, hazard=hazard, column=column)
     return _Trace(graph, [_Subject(0, change, graph.namer.written(text), str(shown))]).result()
+
+
+def _table_and_column(graph: Graph, name: str) -> tuple[str, str | None]:
+    parts = split_name(name)
+    if not parts:
+        raise InputError(f"{name!r} is not a name; expected TABLE or TABLE.COLUMN")
+    whole = graph.namer.written(name)
+    if len(parts) == 1 or graph.known_as(whole):
+        return name, None
+    shorter = re.sub(r'\.("[^"]*"|`[^`]*`|[^.]*)$', "", name.strip())
+    table, column = graph.namer.written(shorter), parts[-1]
+    # Asked first, because a search of the SQL for a table named like a column parses all of it.
+    columns = {one.lower() for one in graph.queries.columns(table)}
+    known = graph.known_as(table)
+    if column.lower() in columns or (known and len(parts) > 2):
+        return shorter, column
+    if (known or graph.readers_of(table)) and not graph.readers_of(whole):
+        return shorter, column
+    return name, None
 
 
 def _any_table(change: Change) -> TableName | None:

@@ -47,7 +47,7 @@ def read(path: Path, known: Mapping[str, Node], evidence: Evidence, namer: Namer
         raise Unreadable("missing", f"{path} holds no {', '.join(_SUFFIXES)} file.")
     for file in found:
         try:
-            faults = history.add_all(events_in(file))
+            faults = history.add_all(events_in(file, may_be_empty=len(found) > 1))
         except Unreadable as error:
             faults = [error]
         if faults:

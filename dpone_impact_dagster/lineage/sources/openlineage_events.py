@@ -1,5 +1,6 @@
 """OpenLineage events, in any of the shapes that files hold them in."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -85,9 +86,13 @@ class _Envelope(Struct):
     events: list[msgspec.Raw] | None = None
 
 
-def events_in(path: Path) -> Iterator[Event | Unreadable]:
+def events_in(path: Path, *, may_be_empty: bool) -> Iterator[Event | Unreadable]:
     """A bad event is handed on as such, so that it does not hide the others."""
     data = read_evidence(path, "Export the events there, or correct sources.openlineage.")
+    if data.isspace() or not data:
+        if may_be_empty:
+            return
+        raise Unreadable("invalid_json", f"{path} is empty. Export the events there.")
     for where, text in _texts(data, path):
         try:
             event = parse_json(bytes(text), Event, where, "an OpenLineage event")
@@ -102,17 +107,28 @@ def _texts(data: bytes, path: Path) -> Iterator[tuple[str, Any]]:
     try:
         whole = parse_json(data, _Whole, path, "OpenLineage events")
     except Unreadable as error:
-        lines = [(n, line) for n, line in enumerate(data.splitlines(), 1) if line.strip()]
-        first = lines[0][1].strip() if lines else b""
-        if error.problem != "invalid_json" or not (first[:1], first[-1:]) == (b"{", b"}"):
+        pieces = list(_pieces(data))
+        if error.problem != "invalid_json" or len(pieces) < 2:
             raise
-        yield from ((f"{path}, event on line {number}", line) for number, line in lines)
+        yield from ((f"{path}, event on line {number}", piece) for number, piece in pieces)
         return
     events = whole if isinstance(whole, list) else whole.events
     if events is None:
         yield str(path), data
     else:
         yield from ((f"{path}, event {number}", one) for number, one in enumerate(events, 1))
+
+
+def _pieces(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Events that follow one another, each on one line or indented, as `jq` prints them."""
+    first = data.lstrip().partition(b"\n")[0].strip()
+    if not first.startswith(b"{"):
+        return
+    number = 1
+    for piece in re.split(rb"(?<=\n)" if first.endswith(b"}") else rb"(?<=\n)(?=\{)", data):
+        if piece.strip():
+            yield number, piece
+        number += piece.count(b"\n")
 
 
 _Whole: Any = list[msgspec.Raw] | _Envelope

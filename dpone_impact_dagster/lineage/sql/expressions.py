@@ -119,7 +119,8 @@ def _comprehension(node: exp.Comprehension, scope: Scope, verb: str) -> Taint:
 
 def _keyword(node: exp.Var, scope: Scope, verb: str) -> Taint:
     """sqlglot takes the `grain` of `date_trunc(grain, day)` for a keyword."""
-    if node.arg_key != "unit" or node.name.lower() in BARE_WORDS:
+    is_unit = node.arg_key == "unit" or isinstance(node.parent, exp.Extract)
+    if not is_unit or node.name.lower() in BARE_WORDS:
         return CLEAN
     fields = scope.row.named(node.name)
     return scope.walk.trail.name(fields, verb) if fields else CLEAN

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.damage import Unfollowed

@@ -113,16 +113,19 @@ class Scope:
         trail = self.walk.trail
         # What the name may mean in the scopes that were passed on the way out.
         perhaps: Taint | None = None
+        contested = False
         for scope in self.outwards():
             if found := scope.row.find(path):
-                if perhaps is not None:
-                    lost = union(field.gone for field in found)
-                    trail.doubt(lost, f"names {path[0]}, which can belong to either of two tables")
-                    return perhaps | trail.touch(found, verb)
-                return scope._meet(found, path, verb, node)
+                if not contested:
+                    return scope._meet(found, path, verb, node) | (perhaps or CLEAN)
+                lost = union(field.gone for field in found)
+                trail.doubt(lost, f"names {path[0]}, which can belong to either of two tables")
+                return trail.touch(found, verb) | (perhaps or CLEAN)
             meanings = [trail.name(wild, verb, path[-1])] if (wild := scope.row.wild) else []
+            contested |= bool(wild) and scope.row.stored
             if (aliased := scope._alias(path[0], verb)) is not None:
                 meanings.append(aliased)
+                contested = True
             for source in scope.sources:
                 if source.answers_to(path):
                     meanings.append(trail.touch(source.relation.fields, f"{verb} whole rows with"))

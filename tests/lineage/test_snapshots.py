@@ -1,0 +1,71 @@
+import msgspec
+
+from dpone_impact_dagster.lineage import load_graph, trace
+from dpone_impact_dagster.model.changes import Hazard
+from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
+from dpone_impact_dagster.model.sources import Sources
+from dpone_impact_dagster.model.tables import TableName
+from tests.lineage.projects import ORDERS, TABLES, change, drop, effects, write_dbt
+
+
+def graph_of(folder, *dependents, engine="clickhouse", query_log=(), **sources):
+    tables = (TableRead(ORDERS, tuple(TABLES["orders"])),)
+    snapshot = Snapshot(engine=engine, tables=tables, dependents=dependents, query_log=query_log)
+    (path := folder / "database.json").write_bytes(msgspec.json.encode(snapshot))
+    return load_graph(Sources(database=str(path), **sources), engine)
+
+
+def view(name, sql, schema="shop"):
+    return Dependent(id=name, node_type="view", table=TableName(name, schema), sql=sql)
+
+
+def test_a_broken_view_fails_whoever_reads_it(tmp_path):
+    graph = graph_of(
+        tmp_path,
+        view("paid", "select id, amount from shop.orders"),
+        view("ids", "select id from paid"),
+    )
+    assert effects(graph, drop("amount")) == {"paid": "breaks", "ids": "breaks"}
+    assert effects(graph, drop("status")) == {}
+
+
+def test_a_materialized_view_loads_a_table_that_outlives_it(tmp_path):
+    loader = Dependent(
+        id="loader",
+        node_type="materialized_view",
+        sql="select * from shop.orders",
+        writes=TableName("copy", "shop"),
+    )
+    graph = graph_of(tmp_path, loader, view("sums", "select sum(amount) from shop.copy"))
+    assert effects(graph, drop("amount")) == {"loader": "changes", "sums": "changes"}
+
+
+def test_a_foreign_key_needs_its_columns(tmp_path):
+    key = Dependent(id="refunds_fk", node_type="foreign_key", reads=(TableRead(ORDERS, ("id",)),))
+    graph = graph_of(tmp_path, key, engine="postgres")
+    assert effects(graph, drop("id")) == {"refunds_fk": "breaks"}
+    assert effects(graph, drop("amount")) == {}
+
+
+def test_the_view_of_a_dbt_model_is_that_model(tmp_path):
+    sql = "select amount from shop.orders"
+    dbt = write_dbt(tmp_path, {"m": sql}, engine="clickhouse")
+    twin = msgspec.structs.replace(view("m", sql, "marts"), id="marts.m")
+    assert effects(graph_of(tmp_path, twin, dbt_manifest=dbt), drop("amount")) == {"m": "breaks"}
+
+
+def test_logged_readers_are_advice_beside_the_consumers(tmp_path):
+    log = (QueryLogReader(user="analyst", read=TableRead(ORDERS, ("amount",)), queries=7),)
+    graph = graph_of(tmp_path, query_log=log)
+    radius = trace(graph, [drop("amount")])
+    assert radius.consumers == ()
+    assert [one.reason for one in radius.query_log_readers] == ["read amount in 7 logged queries"]
+    assert trace(graph, [drop("status")]).query_log_readers == ()
+
+
+def test_a_snapshot_or_a_plugin_that_is_not_there_is_a_gap():
+    graph = load_graph(Sources(database=True, plugins={"looker": {}}), "duckdb")
+    assert [gap.code for gap in trace(graph, [change(Hazard.ROWS)]).gaps] == [
+        "schema_impact.database.missing",
+        "schema_impact.plugins.looker.missing",
+    ]
