@@ -75,8 +75,9 @@ class Namespace:
 
     def put(self, name: TableName, relation: Relation | None) -> None:
         self._relations[name] = relation
-        for inner in self.within(name):
-            del self._relations[inner]
+        if not relation or relation.known_as:
+            for inner in self.within(name):
+                del self._relations[inner]
         if relation and relation.known_as:
             # Its schema now holds something that is not the script's own.
             for schema in _containers(name):

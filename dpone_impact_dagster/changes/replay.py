@@ -69,8 +69,11 @@ class Replay:
             case act.Transaction(verb="commit"):
                 self._names.end_transaction()
             case act.Transaction(verb="rollback"):
-                # What was undone stays on record, and no longer proves anything.
-                self._names, self._vacancies, self._own_objects = Namespace(), {}, set()
+                self._forget()
+
+    def _forget(self) -> None:
+        """What has been found stays on record, and no longer proves anything."""
+        self._names, self._vacancies, self._own_objects = Namespace(), {}, set()
 
     def _on_object(self, action: act.ObjectChange) -> None:
         if action.cascade or action.subject not in self._own_objects:
@@ -91,9 +94,11 @@ class Replay:
             case act.DropTable():
                 if not (action.if_exists and self._names.is_free(name)):
                     self._drop(name, self._drop_rule(action), action.kind, action.cascade)
+            case act.RenameTable() if temporary:
+                # Engines differ on which of the two tables this finds. Assume the worse.
+                self.journal.add("rename_table", name, before=str(name), after=str(action.to))
+                self._forget()
             case act.RenameTable():
-                # Engines differ on whether this finds a temporary table. Assume the worse.
-                self._names.put_temporary(action.table, None)
                 self._rename(name, self._path.qualify(action.to))
             case act.ExchangeTables():
                 self._exchange(name, self._path.qualify(action.other))

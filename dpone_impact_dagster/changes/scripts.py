@@ -10,6 +10,7 @@ from dpone_impact_dagster.changes.parsing.cursor import MAX_NESTING
 from dpone_impact_dagster.dialects import (
     Dialect,
     ScriptStatement,
+    Token,
     dialect_for,
     split_script,
     tokenize,
@@ -35,6 +36,7 @@ _DIRECTION = re.compile(
     r"(?:migrate:\s*|\+\s*(?:goose|migrate)\s+)(up|down)\b|create above / drop below|//\s*@UNDO",
     re.IGNORECASE,
 )
+_ODD_SPACE = re.compile(r"[\s\u200b\ufeff]")
 _USAGE = {
     "phase": r"[\w.-]+",
     "validate": "",
@@ -95,9 +97,9 @@ def _items(text: str, dialect: Dialect, source: object) -> Iterator[_Marker | Sc
             within_statement = token.key != ";" and (token.key, dialect.engine) != ("GO", "mssql")
             step = (token.key in ("(", "[")) - (token.key in (")", "]"))
             depth = max(depth + step, 0) if within_statement else 0
-            if depth > MAX_NESTING:
+            if flaw := _flaw(token, depth):
                 line += text.count("\n", counted, token.start)
-                raise InputError(f"{source}, line {line}: nested more than {MAX_NESTING} deep")
+                raise InputError(f"{source}, line {line}: {flaw}")
             continue
         line, counted = line + text.count("\n", counted, token.start), token.start
         if marker := _marker(token.text, line, source):
@@ -111,6 +113,19 @@ def _items(text: str, dialect: Dialect, source: object) -> Iterator[_Marker | Sc
             yield marker
             start, first_line, within_statement = token.start, line, False
     yield from statements(len(text))
+
+
+def _flaw(token: Token, depth: int) -> str | None:
+    if depth > MAX_NESTING:
+        return f"nested more than {MAX_NESTING} deep"
+    if "\0" in token.text:
+        return "a NUL character, at which a driver would cut the statement short"
+    if token.kind == "word" and (space := _ODD_SPACE.search(token.text)):
+        return (
+            f"the invisible character U+{ord(space[0]):04X}, which the engine would read as a part "
+            "of a name. Type a plain space."
+        )
+    return None
 
 
 def _marker(comment: str, line: int, source: object) -> _Marker | None:

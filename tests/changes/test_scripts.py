@@ -66,6 +66,8 @@ def test_a_marker_inside_a_string_is_text():
         ("-- dpone-impact: rollback until b", "no phase 'b'"),
         ("-- dpone-impact: engine duckdb", "marked for duckdb"),
         ("DROP TABLE t;\n-- migrate:up", "before the up marker"),
+        ("SELECT 1;\nALTER TABLE t DROP\xa0a", r"line 2: the invisible character U\+00A0"),
+        ("UPDATE t SET a = 1\0 WHERE a IS NULL", "line 1: a NUL character"),
         ("-- +goose ENVSUB ON", "ENVSUB"),
         ("SELECT " + "(" * 201, "nested more than 200"),
         ("".join(f"-- dpone-impact: phase p{n}\n" for n in range(101)), "limit of 100 phases"),

@@ -1,6 +1,7 @@
 """ALTER TABLE, clause by clause."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -142,12 +143,12 @@ def _next_clause(cursor: Cursor) -> Cursor:
 
 
 def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
-    for rule, detail, phrases in (*_BY_ENGINE.get(cursor.engine, ()), *_EVERYWHERE):
-        if cursor.take(*phrases.split(", ")):
-            yield Alteration(table, rule, detail=detail)
-            cursor.skip()
-            return
-    if cursor.engine == "clickhouse" and (found := list(_clickhouse(cursor, table))):
+    settled = _settled_clauses(cursor.engine)
+    if phrase := cursor.take(*settled):
+        rule, detail = settled[phrase]
+        yield Alteration(table, rule, detail=detail)
+        cursor.skip()
+    elif cursor.engine == "clickhouse" and (found := list(_clickhouse(cursor, table))):
         yield from found
     elif verb := cursor.take("ADD", "DROP", "ALTER", "MODIFY", "CHANGE"):
         yield from _continued(cursor, table, verb)
@@ -157,6 +158,12 @@ def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
     else:
         yield from _whole_table(cursor, table)
         cursor.skip()
+
+
+@cache
+def _settled_clauses(engine: str) -> dict[str, tuple[str, str | None]]:
+    clauses = (*_BY_ENGINE.get(engine, ()), *_EVERYWHERE)
+    return {p: (rule, detail) for rule, detail, phrases in clauses for p in phrases.split(", ")}
 
 
 def _continued(cursor: Cursor, table: TableName, verb: str) -> Iterator[Action]:

@@ -50,7 +50,7 @@ def effects_within(cursor: Cursor) -> Iterator[Action]:
 def assignments(cursor: Cursor, table: TableName) -> Update:
     """`a = 1, (b, c) = (2, 3) WHERE ...`."""
     columns: list[str] = []
-    ends = ("WHERE", "FROM", "WHEN MATCHED", "WHEN NOT MATCHED", "IN PARTITION", "RETURNING")
+    ends = ("WHERE", "FROM", "IN PARTITION", "RETURNING")
     items = cursor.until(*ends, *["OUTPUT"] * (cursor.engine == "mssql"))
     open_cases = len(items.copy().split("CASE")) - len(items.copy().split("END"))
     if open_cases or cursor.peek(-1).key == "DISTINCT":
@@ -177,7 +177,8 @@ def _merge(cursor: Cursor) -> Iterator[Action]:
         if branch.take("DELETE"):
             yield Delete(table)
         elif branch.take("UPDATE SET"):
-            yield Update(table, assignments(branch.copy(), table).columns)
+            own = branch.copy().until("WHEN MATCHED", "WHEN NOT MATCHED")
+            yield Update(table, assignments(own, table).columns)
         elif branch.take("UPDATE"):
             yield Update(table)
         branch = branch.after("THEN")

@@ -46,13 +46,13 @@ ALTER TABLE shop.orders MODIFY COLUMN note REMOVE TTL, MODIFY COLUMN status MODI
 --= set_default
 ALTER TABLE shop.orders MODIFY COLUMN status DEFAULT 'new'
 --= move_column
-ALTER TABLE shop.orders MODIFY COLUMN note AFTER id
+ALTER TABLE shop.orders MODIFY COLUMN note DEFAULT NULL AFTER id
 --= compute_column overwrite_column
 ALTER TABLE shop.orders MODIFY COLUMN note ALIAS toString(id)
 --= change_type
 ALTER TABLE shop.orders MODIFY COLUMN IF EXISTS status Enum8('new' = 1, 'paid' = 2) CODEC(ZSTD)
 --= tune_table drop_partition
-ALTER TABLE shop.orders MODIFY SETTING a = 1, b = 2, DROP PART 'all_1_1_0'
+ALTER TABLE shop.orders DROP PART 'all_1_1_0', MODIFY SETTING a = 1, b = 2
 --= tune_table
 ALTER TABLE shop.orders RESET SETTING a, b; ALTER TABLE shop.orders FREEZE PARTITION 1 WITH NAME 'x'; ALTER TABLE shop.orders MOVE PARTITION 1 TO DISK 'cold'
 --= drop_partition

@@ -44,3 +44,5 @@ IMPORT DATABASE 'backup'
 COPY FROM DATABASE other TO memory
 --= unknown_statement
 SELECT * FROM postgres_execute('pg', 'DROP TABLE orders')
+--= rename_table
+ALTER TABLE orders RENAME TO tmp; CREATE TEMP TABLE tmp (id INT); ALTER TABLE tmp RENAME TO orders

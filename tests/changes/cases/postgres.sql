@@ -162,3 +162,5 @@ ALTER DATABASE warehouse SET timezone TO 'UTC'
 VACUUM (FULL, ANALYZE) shop.orders; REINDEX TABLE CONCURRENTLY shop.orders; CLUSTER shop.orders USING i; COMMENT ON SCHEMA shop IS 'x'
 --=
 START TRANSACTION ISOLATION LEVEL SERIALIZABLE; SET TIME ZONE 'UTC'; SET ROLE loader; SAVEPOINT a; RELEASE a; SELECT pg_catalog.set_config('search_path', '', false); END
+--= create_object
+CREATE TABLE tmp (id int); CREATE SCHEMA fresh; DROP TABLE tmp
