@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dpone_impact_dagster.orchestration.component import SchemaImpactComponent
     from dpone_impact_dagster.orchestration.definitions import build_definitions
+    from dpone_impact_dagster.orchestration.quality import check_load
     from dpone_impact_dagster.orchestration.resources import TargetResource
 
-__all__ = ["SchemaImpactComponent", "TargetResource", "build_definitions"]
+__all__ = ["SchemaImpactComponent", "TargetResource", "build_definitions", "check_load"]
 
 # Importing Dagster takes longer than a whole `plan`, so these load on first use.
 _MODULES = {
     "SchemaImpactComponent": "component",
     "TargetResource": "resources",
     "build_definitions": "definitions",
+    "check_load": "quality",
 }
 
 

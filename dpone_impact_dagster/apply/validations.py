@@ -2,14 +2,17 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from dpone_impact_dagster.apply.steps import Step
-from dpone_impact_dagster.model.wording import counted
+from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.targets import SqlError, Target
 
 Check = tuple[Step, ...]
+# A query that starts so gives the author's own words and a count, which are safe to repeat.
+_NAMES_PROBLEMS = re.compile(r"SELECT E?'.*' AS problem, count\(\*\) AS found\s")
 
 
 def checks_in(validations: Sequence[Step]) -> Iterator[Check]:
@@ -18,6 +21,9 @@ def checks_in(validations: Sequence[Step]) -> Iterator[Check]:
 
 def complaint(target: Target, check: Check) -> str | None:
     """Why the check fails, if it does. No value is quoted: results may hold personal data."""
+    if len(check) == 1 and _NAMES_PROBLEMS.match(check[0].sql):
+        found = [f"{row[0]} ({row[1]})" for row in target.query(check[0].sql)]
+        return f"{check[0]} found: {listed(found, separator='; ')}" if found else None
     if len(check) == 1:
         rows = sum(1 for _ in target.stream(check[0].sql))
         return f"{check[0]} must return no rows, and returned {rows:,}" if rows else None

@@ -36,6 +36,13 @@ class Conversion(Struct, frozen=True):
     misfits: tuple[Misfit, ...] = ()
     skipped: str = ""
     repeated: str = ""
+    # The old column, where the result is NULL exactly when that is.
+    passes_null: str = ""
+
+    @property
+    def is_null(self) -> str:
+        """Where it can, it spares the conversion, which a value that is out of range would fail."""
+        return f"{self.passes_null or self.sql} IS NULL"
 
 
 def holds_the_same(old: Field, new: Field) -> bool:
@@ -58,7 +65,7 @@ def convert(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion
     conversion = _value(column, old, new, dialect)
     if _means_another(old, new) and not conversion.how:
         raise Unconvertible("its meaningVersion differs, and no unit or zone says how")
-    return conversion
+    return replace(conversion, passes_null=column)
 
 
 def overridden(sql: str, new: Field, dialect: Dialect) -> Conversion:

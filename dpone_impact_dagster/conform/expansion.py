@@ -93,7 +93,7 @@ def _replacement(spec: Spec, old: Field, new: Field) -> Replacement:
         conversion = overridden(sql, new, dialect)
     else:
         conversion = convert(dialect.quote(old.name), old, new, dialect)
-    missing = [(f"{conversion.sql} IS NULL", "is NULL, and is required")] * new.required
+    missing = [(conversion.is_null, "is NULL, and is required")] * new.required
     return Replacement(
         name=new.name,
         type=column_type(new, dialect, nullable=not new.required),

@@ -142,7 +142,7 @@ class Loading:
                 continue
             found = list(fill.misfits)
             if column.required or column in self.layout.key:
-                found.append((f"{fill.sql} IS NULL", "is NULL, and is required"))
+                found.append((fill.is_null, "is NULL, and is required"))
             for condition, problem in found:
                 subject = f"{version.source}: {column.line.get(position, column.field).name}"
                 yield f"{subject} {problem}", self.rows(position, condition, extended=extended)

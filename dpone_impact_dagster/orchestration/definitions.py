@@ -10,14 +10,17 @@ import dagster as dg
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import suggestion
 from dpone_impact_dagster.orchestration.applied import applied_asset
+from dpone_impact_dagster.orchestration.conformed import conformed_definitions
 from dpone_impact_dagster.orchestration.decisions import approval_asset, response_jobs
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.discovery import discovery_sensor
 from dpone_impact_dagster.orchestration.observing import observe_schedule
+from dpone_impact_dagster.orchestration.quality import quality_definitions
 from dpone_impact_dagster.orchestration.rebuilding import rebuild_sensor
 from dpone_impact_dagster.orchestration.release import release_sensor
 from dpone_impact_dagster.orchestration.resources import TargetResource
 from dpone_impact_dagster.orchestration.review import review_assets
+from dpone_impact_dagster.orchestration.table_assets import OwnAssets, TableAssets
 from dpone_impact_dagster.workflow.project import Project
 
 
@@ -30,6 +33,9 @@ def build_definitions(
     targets: Mapping[str, TargetResource] | None = None,
     rebuild: str | None = None,
     observe_cron: str = "0 6 * * *",
+    own_assets: OwnAssets = (),
+    check_cron: str = "30 * * * *",
+    conform_cron: str = "0 * * * *",
     sensor_interval_seconds: int = 30,
 ) -> dg.Definitions:
     """The assets, jobs, sensors and schedule that gate one environment of a project.
@@ -42,6 +48,9 @@ def build_definitions(
         targets: Connections by target name, in place of those in `impact.yaml`.
         rebuild: An asset selection, such as `kind:dbt`. Its impacted assets run after an apply.
         observe_cron: When `observe_job` runs, in UTC.
+        own_assets: Your assets, so that a contract's checks attach to the one for its table.
+        check_cron: When the contracts' checks run, in UTC.
+        conform_cron: When conformed tables load new raw rows, in UTC.
         sensor_interval_seconds: The least time between two ticks of a sensor.
     """
     loaded, targets = Project.at(Path(project), environment), targets or {}
@@ -66,12 +75,18 @@ def build_definitions(
         discovery_sensor(deployment, plan_job),
         release_sensor(deployment, approve_job, apply_job),
     ]
-    return dg.Definitions(
+    gate = dg.Definitions(
         assets=[*review, approval, applied],
         jobs=[plan_job, approve_job, apply_job, schedule.job, *response_jobs(deployment)],
         sensors=[*sensors, rebuild_sensor(deployment, rebuild)] if rebuild else sensors,
         schedules=[schedule],
         resources={deployment.resource_key(name): target for name, target in targets.items()},
+    )
+    tables = TableAssets(own_assets)
+    return dg.Definitions.merge(
+        gate,
+        quality_definitions(deployment, tables, check_cron),
+        conformed_definitions(deployment, tables, conform_cron),
     )
 
 

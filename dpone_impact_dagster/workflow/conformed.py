@@ -21,6 +21,7 @@ from dpone_impact_dagster.workflow.conforming import spec_home
 from dpone_impact_dagster.workflow.contracts import Home
 from dpone_impact_dagster.workflow.project import Project
 
+NOT_APPLIED = "conform.not_applied"
 _TALLY = re.compile(rf"""CREATE TABLE (.+{TALLY_SUFFIX}["`]) \({TALLY_COLUMNS[0]} """)
 
 
@@ -95,5 +96,5 @@ def _require_backfill(target: Target, loading: Loading) -> None:
         raise Refusal(
             f"{loading.spec.target} has not been backfilled. Apply the migration that "
             f"`dpone-impact conform {loading.spec.source}` writes.",
-            code="conform.not_applied",
+            code=NOT_APPLIED,
         )

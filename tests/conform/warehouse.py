@@ -1,0 +1,100 @@
+"""Raw tables with their contracts, conformed through the command on a real database."""
+
+from datetime import UTC, datetime
+
+from tests.contracts.documents import column, custom, document
+from tests.shop import Shop, write
+
+ID = column("id", "bigint", "integer", primaryKey=True, required=True)
+
+
+def moment(name, physical, zone=None, **rest):
+    options = {"timezone": physical == "timestamptz"} | ({"defaultTimezone": zone} if zone else {})
+    return column(name, physical, "timestamp", options, **rest)
+
+
+def quantity(name, physical, unit, **rest):
+    return column(name, physical, **custom(unit=unit), **rest)
+
+
+def utc(*parts):
+    return datetime(*parts, tzinfo=UTC)
+
+
+_CLICKHOUSE = {
+    "timestamp": "Nullable(DateTime64(6, 'UTC'))",
+    "timestamptz": "Nullable(DateTime64(6, 'Asia/Tokyo'))",
+    "text[]": "Array(String)",
+    "bigint[]": "Array(Int64)",
+}
+
+
+class Warehouse(Shop):
+    def __init__(self, root, database):
+        super().__init__(root / "project", database)
+        self.engine, self.versions = database.engine, []
+        self.schema("raw")
+
+    def schema(self, name):
+        self.db.run(f"CREATE {'DATABASE' if self.engine == 'clickhouse' else 'SCHEMA'} {name}")
+
+    def version(self, *columns, rows=(), table=None, create=True, **entry):
+        number = len(self.versions) + 1
+        table = table or f"raw.orders_v{number}"
+        name = f"orders.v{number}.odcs.yaml"
+        write(self.root / name, document(*columns, version=f"{number}.0.0"))
+        self.versions.append({"contract": name, "table": table, **entry})
+        if create:
+            self.create(table, columns)
+        self.insert(table, *rows)
+
+    def create(self, table, columns):
+        listed = ", ".join(f'"{c["name"]}" {self._type(c)}' for c in columns)
+        layout = " ENGINE = MergeTree ORDER BY tuple()" * (self.engine == "clickhouse")
+        self.db.run(f"CREATE TABLE {table} ({listed}){layout}")
+
+    def insert(self, table, *rows):
+        if rows:
+            values = ", ".join(f"({', '.join(map(self._literal, row))})" for row in rows)
+            self.db.run(f"INSERT INTO {table} VALUES {values}")
+
+    def conform(self, strategy="new_dataset", target="conformed.orders", name="1_conform", **spec):
+        spec = {"strategy": strategy, "target": target, "versions": self.versions, **spec}
+        write(self.root / "conform.yaml", spec)
+        output = f"migrations/{name}.sql"
+        return self.cli("conform", "conform.yaml", "--engine", self.engine, "--output", output)
+
+    def conformed(self, *arguments, name="1_conform", **spec):
+        """Generate, approve and apply. Returns the apply's JSON."""
+        result = self.conform(*arguments, name=name, **spec)
+        assert result.code == 0, result.text
+        self.approve(name)
+        return self.apply(name)
+
+    def read(self, columns, table="conformed.orders", rest=""):
+        """With every time in UTC, so that the engines compare."""
+        rows = self.db.rows(f"SELECT {columns} FROM {table} {rest} ORDER BY id")
+        return [tuple(map(_in_utc, row)) for row in rows]
+
+    def _type(self, entry):
+        kind, required = entry["physicalType"], entry.get("required")
+        if self.engine != "clickhouse":
+            return kind + " NOT NULL" * bool(required)
+        return _CLICKHOUSE.get(kind) or (kind if required else f"Nullable({kind})")
+
+    def _literal(self, value):
+        if isinstance(value, list):
+            return (
+                f"{'ARRAY' * (self.engine == 'postgres')}[{', '.join(map(self._literal, value))}]"
+            )
+        if isinstance(value, datetime) and value.tzinfo and self.engine == "clickhouse":
+            return f"toDateTime64('{value:%Y-%m-%d %H:%M:%S.%f}', 6, 'UTC')"
+        if value is None or isinstance(value, int):
+            return "NULL" if value is None else str(value)
+        return "'" + str(value).replace("'", "''") + "'"
+
+
+def _in_utc(value):
+    if not isinstance(value, datetime):
+        return value
+    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
