@@ -7,6 +7,7 @@ can take its turn. Ruff reads the arguments as redefinitions: import them in a c
 """
 
 import json
+import shutil
 import socket
 import uuid
 from dataclasses import dataclass
@@ -68,6 +69,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def memory_folder():
+    """A roomy folder in memory, if there is one: each PostgreSQL database is 300 files."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 4 * 2**30 else None
+
+
 def new_duckdb(folder):
     import duckdb
 
@@ -105,13 +112,16 @@ def postgres_server():
 
     if programs() is None:
         missing("PostgreSQL")
-    with throwaway_server(free_port()) as superuser:
+    with throwaway_server(free_port(), memory_folder()) as superuser:
         yield superuser
 
 
 @pytest.fixture
 def postgres_db(postgres_server, tmp_path):
-    return new_postgres(postgres_server, tmp_path)
+    database = new_postgres(postgres_server, tmp_path)
+    yield database
+    with open_target(postgres_server) as target:
+        target.execute(f"DROP DATABASE {database.settings['database']} WITH (FORCE)")
 
 
 @pytest.fixture(params=ENGINES)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.dialects import Dialect, canonical_type
 from dpone_impact_dagster.targets import Fault, SqlError, Target
+from dpone_impact_dagster.targets.printed import QUOTED
 
 _FAMILIES = {
     "text": r"string|fixedstring|varchar|char|text|citext",
@@ -128,9 +129,10 @@ def _rejected(target: Target, cast: Conversion) -> int | None:
     try:
         if engine == "clickhouse":
             safely = f"accurateCastOrNull({cast.value}, {target.dialect.literal(bare(cast.new))})"
+            unfit = f"{safely} IS NULL"
             if bare(cast.new).startswith("Enum"):
-                safely = f"CAST({cast.value} AS Nullable({bare(cast.new)}))"
-            return _count(target, cast, f"{safely} IS NULL") or None
+                unfit = f"toString({cast.value}) NOT IN ({', '.join(re.findall(QUOTED, cast.new))})"
+            return _count(target, cast, unfit) or None
         target.query(f"DO {target.dialect.literal(_tried_one_by_one(cast))}")
     except SqlError as error:
         if counted := re.fullmatch(r"rejected (\d+)", str(error)):

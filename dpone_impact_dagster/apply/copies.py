@@ -64,17 +64,18 @@ def read_copy(
     return Copy(tuple(Carried(n, c.expression, c.source) for n, c in pairs), copy.alias, copy.where)
 
 
-def copied_columns(step: Step, dialect: Dialect) -> Iterator[tuple[str, str]]:
-    """(old, new) for each `SET new = old` of an UPDATE that is meant for every row."""
-    for update in step.each(act.Update):
-        if not (update.fills_nulls or (update.where or "1").lower() in ("1", "true", "1 = 1")):
-            continue
-        tokens = [token for token in tokenize(step.sql, dialect) if token.kind != "comment"]
-        names = [dialect.fold_column(unquote(t, dialect), quoted=t.kind == "name") for t in tokens]
-        for at in range(1, len(tokens) - 1):
-            ends = [token.key for token in tokens[at + 2 : at + 3]] in ([], [","], ["WHERE"])
-            if tokens[at].key == "=" and names[at - 1] in update.columns and ends:
-                yield names[at + 1], names[at - 1]
+def copies_of(column: str, step: Step, dialect: Dialect) -> Iterator[str]:
+    """The columns that an UPDATE of every row sets to `column`, converted or as it is."""
+    whole = ("1", "true", "1 = 1")
+    if not any(u.fills_nulls or (u.where or "1").lower() in whole for u in step.each(act.Update)):
+        return
+    tokens = [token for token in tokenize(step.sql, dialect) if token.kind != "comment"]
+    assignments = _cut(tokens, "UPDATE" if tokens[0].key == "ALTER" else "SET")[1]
+    reader = _Select(step.sql, [column], dialect)
+    for assignment in _listed(_cut(assignments, "WHERE")[0]):
+        name, value = _cut(assignment, "=")
+        if len(name) == 1 and reader.source(value):
+            yield reader.name(name[0])
 
 
 class _Select:
@@ -114,8 +115,8 @@ class _Select:
         expression, alias = _cut(item, "AS")
         if not alias and len(item) > 1 and _is_bare_alias(item[-2], item[-1]):
             expression, alias = item[:-1], item[-1:]
-        source = self._source(expression)
-        name = self._name(alias[0]) if alias else source
+        source = self.source(expression)
+        name = self.name(alias[0]) if alias else source
         return [Carried(name or "", self._text(expression), source)]
 
     def _star(self, modifiers: _Tokens) -> list[Carried] | None:
@@ -128,23 +129,23 @@ class _Select:
                 return None
             for item in _listed(inside):
                 if word != "REPLACE":
-                    columns.pop(self._name(item[-1]), None)
+                    columns.pop(self.name(item[-1]), None)
                 elif replaced := self._item(item):
                     columns[replaced[0].column] = replaced[0]
         return list(columns.values())
 
-    def _source(self, tokens: _Tokens) -> str | None:
+    def source(self, tokens: _Tokens) -> str | None:
         keys = [tokens[at].key for at in _outer(tokens)]
         if len(tokens) == 1 or (len(tokens) == 3 and tokens[1].key == "."):
             is_name = tokens[-1].kind in ("word", "name")
-            return self._columns.get(self._name(tokens[-1])) if is_name else None
+            return self._columns.get(self.name(tokens[-1])) if is_name else None
         if len(keys) == 3 and keys[1] == "(" and _CONVERTS.fullmatch(keys[0]):
-            return self._source(_cut(tokens[2:-1], "AS", ",")[0])
+            return self.source(_cut(tokens[2:-1], "AS", ",")[0])
         value, type_ = _cut(tokens, "::", ":")
         plain = all(t.kind != "symbol" or t.key in "::(),[]." for t in type_)
-        return self._source(value) if value and type_ and plain else None
+        return self.source(value) if value and type_ and plain else None
 
-    def _name(self, token: Token) -> str:
+    def name(self, token: Token) -> str:
         return self._dialect.fold_column(unquote(token, self._dialect), quoted=token.kind == "name")
 
     def _text(self, tokens: _Tokens) -> str:

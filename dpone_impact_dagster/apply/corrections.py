@@ -7,6 +7,9 @@ from dpone_impact_dagster.apply.applier import locked
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.apply.ledger import Ledger
 from dpone_impact_dagster.apply.reports import outcome, step_reports
+from dpone_impact_dagster.apply.steps import TRACELESS
+from dpone_impact_dagster.apply.versions import earlier_versions
+from dpone_impact_dagster.changes import parse_statement
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.execution import Outcome, Stage
 from dpone_impact_dagster.model.findings import Finding
@@ -43,7 +46,8 @@ def abandon(target: Target, migration: Migration, *, by: str, reason: str) -> Ou
                 "it with a new migration.",
                 code="migration.already_applied",
             )
-        earlier = {i: h for i, h in ledger.other_versions().items() if h.stage == Stage.PARTIAL}
+        versions = earlier_versions(ledger, migration)
+        earlier = {id_: other for id_, other in versions.items() if other.stage == Stage.PARTIAL}
         notes = []
         for pack_id, history in earlier.items():
             ledger.append(events.Abandoned(by, reason), pack_id=pack_id)
@@ -88,14 +92,12 @@ def _left(target: Target, history: History) -> Iterator[Finding]:
         for table in tables:
             message = f"The table {table} is still there. Look at what it holds before dropping it."
             yield Finding(f"migration.left_behind:{table}", message)
-        if not done.created and not done.sql.lstrip().upper().startswith(_TRACELESS):
+        actions = parse_statement(done.sql, target.dialect)
+        if not done.created and not all(isinstance(action, TRACELESS) for action in actions):
             yield Finding("migration.left_behind", f"Step {number} stays in effect: {done.sql}")
     if doubt := history.in_doubt:
         message = f"Step {doubt.step} may have run, in whole or in part: {doubt.sql}"
         yield Finding("migration.left_behind", message)
-
-
-_TRACELESS = ("SELECT", "BEGIN", "COMMIT", "SET ", "USE ")
 
 
 def _said(

@@ -77,7 +77,7 @@ class Cutover:
             self._check_retired(step)
 
     def refill_if_overtaken(self, at: Step) -> None:
-        """After a failed validation: writes to the old table would explain it."""
+        """After a failed check, which writes to the old table would explain."""
         seen = self._look(at, hold=False)
         if seen and self._overtaken(seen):
             self._refill(at)
@@ -136,6 +136,7 @@ class Cutover:
         elif comparison and self._is_plain_copy(comparison):
             if not (difference := comparison.difference(computed=False)):
                 return
+            self.refill_if_overtaken(step)  # a row may have come while the two were being read
             if self.refills < MAX_REFILLS - 1 and self._can_refill():
                 self.refills = MAX_REFILLS - 1
                 raise Stale(rebuild.new, difference)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply import events
 from dpone_impact_dagster.apply.comparison import collapses
-from dpone_impact_dagster.apply.copies import copied_columns
+from dpone_impact_dagster.apply.copies import copies_of
 from dpone_impact_dagster.apply.cutovers import Cutover
 from dpone_impact_dagster.apply.drift import drift
 from dpone_impact_dagster.apply.ledger import Ledger
@@ -42,6 +42,8 @@ class Guard:
         ]
         # Probes that were answered ahead of time, by step and place in it.
         self._answered: set[tuple[int, int]] = set()
+        # Steps whose probes had to wait for an earlier step.
+        self.deferred: list[Step] = []
         self.warnings, self.passed = self._prober.warnings, self._prober.passed
 
     def look_ahead(self, coming: Sequence[Step], earlier: Sequence[Step] = ()) -> list[Finding]:
@@ -106,6 +108,7 @@ class Guard:
             table = step.full(action.table)
             first = [*_actions_on(table, pending), *step.actions[:at]]
             if any(disturbs(other, columns) for other in first):
+                self.deferred += [step] if ahead and pending else []
                 continue
             warned = len(self.warnings)
             located = table if ahead else self._target.locate(action.table)
@@ -118,9 +121,11 @@ class Guard:
             source = cutover.rebuild.old.name_at(step)
             if step != cutover.rebuild.fills[0] or (step.number, -1) in self._answered:
                 continue
-            if source and not _actions_on(source, pending):
+            if not source or _actions_on(source, pending):
+                self.deferred.append(step)
+            else:
                 warned = len(self.warnings)
-                yield from cutover.probe(step, pending)
+                yield from cutover.probe(step, [*pending, step])
                 if ahead and not self._skipped_since(warned):
                     self._answered.add((step.number, -1))
 
@@ -135,9 +140,8 @@ class Guard:
             table = step.full(drop.table)
             for earlier in self.steps:
                 if earlier.number < step.number and table in earlier.tables:
-                    for old, new in copied_columns(earlier, self._target.dialect):
-                        if old == drop.column:
-                            yield from self._prober.left_behind(table, old, new)
+                    for new in copies_of(drop.column, earlier, self._target.dialect):
+                        yield from self._prober.left_behind(table, drop.column, new)
 
     def _excuse(self, cutover: Cutover, check: Check) -> str | None:
         """dpone's stock validations also fail on some copies that are faithful."""

@@ -68,5 +68,9 @@ class History:
                 return Stage.ROLLED_BACK
         return Stage.PARTIAL if self.done or self.in_doubt or self.phases_done else Stage.PENDING
 
+    @property
+    def started(self) -> list[events.Done | events.Intent]:
+        return [*self.done.values(), *filter(None, [self.in_doubt])]
+
     def has_started(self, step: int) -> bool:
         return step in self.done or (self.in_doubt is not None and self.in_doubt.step == step)

@@ -102,26 +102,36 @@ class Prober:
         if key and not (collapses(old) and old.order_by == new.order_by):
             named = [c for c in news if c.casefold() in words_in(" ".join(key), dialect)]
             projected = f"{comparison.projected(final=collapses(old))} WHERE true"
-            yield from self._duplicates(table, next(iter(named), key[0]), key, projected, named)
+            yield from self._duplicates(table, next(iter(named), key[0]), key, projected)
 
     def left_behind(self, table: TableName, old: str, new: str) -> Iterator[Finding]:
-        """Rows that were given a value in `old` after it was copied to `new`."""
+        """What `old` holds and its copy `new` lacks: later values, and those that did not fit."""
         shape = self._target.shape(table)
-        if not shape or not {old, new} <= {column.name for column in shape.columns}:
+        columns = {column.name: column for column in (shape.columns if shape else ())}
+        if old == new or not {old, new} <= columns.keys():
             return
+        name = self._target.dialect.quote_table(table)
+        if not same_values(columns[old].type, columns[new].type, self._target.dialect):
+            copied = Carried(new, self._quote(old), old)
+            cast = self._carrying(copied, columns[old], columns[new], f"{name} WHERE true")
+            if refusals := list(self._cast(table, old, cast)):
+                yield from refusals
+                return
 
-        def empty(name: str) -> str:
-            column = self._quote(name)
+        def empty(column: str) -> str:
             if self._target.dialect.engine == "clickhouse":
                 return f"ifNull({column} = defaultValueOfArgumentType({column}), {column} IS NULL)"
             return f"({column} IS NULL)"
 
-        name = self._target.dialect.quote_table(table)
-        if rows := self._count(f"{name} WHERE {empty(new)} AND NOT {empty(old)}"):
+        # '0' is not an empty String, and yet its copy is an empty Int64.
+        converted = f"CAST({self._quote(old)} AS {columns[new].type})"
+        filled = f"NOT {empty(self._quote(old))} AND NOT {empty(converted)}"
+
+        if rows := self._count(f"{name} WHERE {empty(self._quote(new))} AND {filled}"):
             yield from self._loss(
                 "values_left_behind",
                 table,
-                [old],
+                old,
                 f"Dropping {_label(table, old)} would lose the value of {counted(rows, 'row')} "
                 f"written since it was copied to {new}.",
                 "Move the writers to the new column and copy those values",
@@ -183,7 +193,7 @@ class Prober:
             yield Finding(f"probe.values_rejected:{label}", message)
         else:
             problem = f"{change} would alter {values}."
-            yield from self._loss("values_changed", table, [column], problem, "Choose a wider type")
+            yield from self._loss("values_changed", table, column, problem, "Choose a wider type")
 
     def _nulls(self, table: TableName, column: str, value: str, rows: str) -> Iterator[Finding]:
         label = _label(table, column)
@@ -191,10 +201,10 @@ class Prober:
             self.passed.append(f"{label} holds no NULL.")
             return
         problem = f"{label} is to be NOT NULL, but would be NULL in {counted(nulls, 'row')}."
-        yield from self._loss("nulls", table, [column], problem, "Give them a value first")
+        yield from self._loss("nulls", table, column, problem, "Give them a value first")
 
     def _duplicates(
-        self, table: TableName, column: str, key: Sequence[str], rows: str, also: Sequence[str] = ()
+        self, table: TableName, column: str, key: Sequence[str], rows: str
     ) -> Iterator[Finding]:
         label, spelt = _label(table, column), listed(key)
         # A unique key lets NULLs repeat. A replacing engine does not.
@@ -212,13 +222,13 @@ class Prober:
             return
         problem = f"{table} has {counted(int(surplus), 'duplicate')} under the new key ({spelt})."
         remedy = "Remove them, or widen the key"
-        yield from self._loss("duplicates", table, [column, *also], problem, remedy)
+        yield from self._loss("duplicates", table, column, problem, remedy)
 
     def _loss(
-        self, kind: str, table: TableName, columns: Sequence[str], problem: str, remedy: str
+        self, kind: str, table: TableName, column: str, problem: str, remedy: str
     ) -> Iterator[Finding]:
-        label = _label(table, columns[0])
-        if any(self.accepts(table, column) for column in columns):
+        label = _label(table, column)
+        if self.accepts(table, column):
             message = f"{problem} The approval accepts that loss."
             self.warnings.append(Finding(f"probe.loss_accepted:{label}", message))
             return

@@ -73,6 +73,8 @@ def lives_in(steps: Sequence[Step]) -> list[Life]:
             name = step.full(action.table)
             if isinstance(action, act.CreateTable):
                 if action.kind == "table" and not action.temporary:
+                    if action.replace and action.query:
+                        move(life_of(name), step, None)
                     named[name] = Life([(step.number, name)], created=step)
                     named[name].writes += [step] if action.query else []
                     lives.append(named[name])
@@ -106,7 +108,7 @@ def rebuilds_in(lives: Sequence[Life]) -> Iterator[Rebuild]:
                 and (source := old.name_at(step))
                 and step.mentions(source)
             )
-            later = [step for step in old.moves if fills and step.number > fills[-1].number]
+            later = [step for step in old.moves if fills and step.number >= fills[-1].number]
             if later:
                 yield Rebuild(old, new, table, fills, later[0])
 

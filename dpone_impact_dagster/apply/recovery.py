@@ -51,9 +51,21 @@ def examine(target: Target, step: Step, intent: Intent, refusal: str | None) -> 
         verdict = _drop(before, now)
     else:
         verdict = _change(target, step, before, now)
-    # What failed and yet left a trace is for a person to judge.
-    timed_out = "timeout" in (refusal or "").lower() and step.does(act.Update, act.Delete, *_SHAPES)
-    return Verdict.UNKNOWN if verdict is Verdict.RAN and refusal and not timed_out else verdict
+    if verdict is Verdict.RAN and refusal:
+        # A mutation outlives a timeout. What else failed and left a trace is for a person to judge.
+        finished_later = "timeout" in refusal.lower() and _new_mutations(before, now)
+        return verdict if finished_later else Verdict.UNKNOWN
+    return verdict
+
+
+def _new_mutations(before: States, now: States) -> list[str]:
+    return [
+        command
+        for table, old in before.items()
+        if old and (new := now[table])
+        for id_, command in new.mutations.items()
+        if id_ not in old.mutations
+    ]
 
 
 def _identities(states: States) -> dict[TableName, str | None]:
@@ -95,9 +107,7 @@ def _change(target: Target, step: Step, before: States, now: States) -> Verdict:
     if len(pairs) < len(before) or any(old.identity != new.identity for old, new in pairs):
         return Verdict.UNKNOWN
     redefined = any(old.definition != new.definition for old, new in pairs)
-    mutations = [
-        c for old, new in pairs for i, c in new.mutations.items() if i not in old.mutations
-    ]
+    mutations = _new_mutations(before, now)
     untouched = all(old.contents is not None and old.contents == new.contents for old, new in pairs)
     if step.does(act.Insert):
         # A view's target is written separately, and may be ahead of the table.

@@ -51,6 +51,9 @@ def rehearse(
             if trial.run(migration):
                 consumers.build_after({table for step in steps for table in step.tables})
     gaps = [Finding("rehearsal.gap", f"In the scratch copy, {gap}") for gap in scratch.gaps]
+    for step in () if scratch.complete else live.deferred:
+        message = f"The live data was not probed for {step}, since an earlier step changes it."
+        gaps.append(Finding("rehearsal.probe_deferred", f"{message} Apply will probe it."))
     # The live data's counts come first, and stand for the sample's.
     known = {finding.code for finding in refusals}
     warnings = (
@@ -86,7 +89,8 @@ class _ScratchGuard(Guard):
         try:
             super().before(step, batch)
         except Stop as stop:
-            self.refusals += [f for f in stop.findings if f.code.startswith("probe.")]
+            meant = ("probe.", "cutover.differs") if self.complete else ("probe.",)
+            self.refusals += [f for f in stop.findings if f.code.startswith(meant)]
 
     def after_failed(self, check: Check, problem: str) -> None:
         if self.complete:
@@ -111,7 +115,7 @@ class _Trial:
         ledger.assume([events.Done(step.step, step.sql) for step in done])
         steps = steps_of(target, migration)
         guard = _ScratchGuard(target, ledger, migration, steps)
-        guard.complete = self._scratch.complete
+        guard.complete = self._scratch.complete and not done
         guard.refusals = guard.look_ahead([s for s in steps if s.number not in ledger.history.done])
         runner = Runner(target, ledger, guard)
         failures: Sequence[Finding] = ()

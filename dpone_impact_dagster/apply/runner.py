@@ -55,6 +55,8 @@ class Runner:
                         self._ledger.append(reopening)
         except _StepError as failure:
             raise self._failed(failure.step, failure.error) from None
+        except SqlError as error:  # between steps: in recovery, or writing to the ledger
+            raise _interrupted(error, "between two steps") from None
         except Stop as stop:
             if stop.step:
                 self._ledger.append(events.Failed(stop.step.number, str(stop)))
@@ -186,16 +188,25 @@ class Runner:
     def _failed(self, step: Step, error: SqlError) -> Stop:
         self.fault = error.fault
         if error.fault is Fault.LOST:
-            message = (
-                f"The connection was lost during {step}: {error}. It was not sent again. Apply "
-                "again: the ledger and the catalog will show whether it ran."
-            )
-            return Stop("failed", Finding("connection_lost", message), transient=True)
-        message = f"{str(step).capitalize()} failed, and nothing after it was run: {error}"
+            return _interrupted(error, f"during {step}")
+        message = f"The run stopped at {step}, which failed: {error}"
         try:
             self._ledger.append(events.Failed(step.number, str(error)))
             if self._history.in_doubt and not self._decide(step, str(error)):
                 message += " Part of it may have taken effect; apply again to learn how to go on."
+            elif step.number in self._history.done:
+                message += " The engine finished it in the background; apply again to go on."
         except SqlError as further:
             message += f" After that, {further}."
         return Stop("failed", Finding(f"sql_error:{step.name}", message), transient=error.transient)
+
+
+def _interrupted(error: SqlError, when: str) -> Stop:
+    finding = Finding(error.code, f"The run stopped {when}: {error}.")
+    if error.fault is Fault.LOST:
+        finding = Finding(
+            "connection_lost",
+            f"The connection was lost {when}: {error}. Nothing was sent twice. Apply again: the "
+            "ledger and the catalog will show what ran.",
+        )
+    return Stop("failed", finding, transient=error.transient)

@@ -15,6 +15,7 @@ from dpone_impact_dagster.targets import Target
 ROLLBACK_PHASE = "rollback"
 WRITES = (act.Insert, act.Update, act.Delete, act.Truncate)
 MOVES = (act.RenameTable, act.ExchangeTables)
+TRACELESS = (act.Query, act.SessionSetting, act.Transaction)
 
 A = TypeVar("A", bound=act.Action)
 
@@ -70,7 +71,7 @@ class Step(Struct, frozen=True, kw_only=True):
 
     @property
     def changes_nothing(self) -> bool:
-        return self.only(act.Query, act.SessionSetting, act.Transaction)
+        return self.only(*TRACELESS)
 
 
 def statements_of(migration: Migration) -> Iterator[tuple[str, Statement, bool]]:

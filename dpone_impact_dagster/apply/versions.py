@@ -7,11 +7,29 @@ from msgspec.structs import replace
 from dpone_impact_dagster.apply import events
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.apply.ledger import Ledger
-from dpone_impact_dagster.apply.steps import Step
+from dpone_impact_dagster.apply.steps import Step, words_in
 from dpone_impact_dagster.apply.stops import blocked
+from dpone_impact_dagster.dialects import Dialect, dialect_for
 from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
+
+
+def earlier_versions(ledger: Ledger, migration: Migration) -> dict[str, History]:
+    """Packs often share a file name, so another one counts only if it changes the same table."""
+    if migration.pack is None:
+        return ledger.other_versions()
+    table, dialect = migration.pack.table.name.casefold(), dialect_for(migration.engine)
+    return {
+        pack_id: other
+        for pack_id, other in ledger.other_versions().items()
+        if any(_names(event.sql, table, dialect) for event in other.started)
+    }
+
+
+def _names(sql: str, table: str, dialect: Dialect) -> bool:
+    shadow = f"__dpone_shadow_{table}_"
+    return any(word == table or word.startswith(shadow) for word in words_in(sql, dialect))
 
 
 def inheritance(
@@ -19,7 +37,7 @@ def inheritance(
 ) -> tuple[str | None, list[events.Event]]:
     """The unfinished version that this one corrects, and the events that carry its steps over."""
     name = migration.name
-    for pack_id, other in ledger.other_versions().items():
+    for pack_id, other in earlier_versions(ledger, migration).items():
         # dpone writes each new pack for a table to the same file, and drift guards those.
         if other.stage in (Stage.APPLIED, Stage.MARKED) and migration.pack is None:
             raise blocked(
@@ -35,9 +53,7 @@ def inheritance(
 
 def _carried_over(other: History, name: str, steps: Sequence[Step]) -> list[events.Event]:
     ours = {step.number: step.sql for step in steps}
-    started: list[events.Done | events.Intent] = [*other.done.values()]
-    started += [other.in_doubt] if other.in_doubt else []
-    for event in started:
+    for event in other.started:
         if ours.get(event.step) != event.sql:
             raise blocked(
                 "migration.edited",

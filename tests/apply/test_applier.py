@@ -70,6 +70,13 @@ def test_a_failed_step_can_be_corrected_and_the_rest_runs_once(shop):
     assert len(ids(shop)) == 6
 
 
+def test_a_half_applied_pack_holds_up_only_a_namesake_for_the_same_table(clickhouse):
+    run(clickhouse, pack(packs.shadow_pack()), phase="create_shadow")
+    assert codes(run(clickhouse, pack(packs.rename_pack())).blockers) == ["migration.edited"]
+    clickhouse.run(*packs.setup_sql("shop.refunds"))
+    assert run(clickhouse, pack(packs.rename_pack(table="shop.refunds"))).status == "applied"
+
+
 def test_an_applied_script_that_was_edited_is_refused(shop):
     run(shop, ADD)
     outcome = run(shop, ADD + DOUBLE)

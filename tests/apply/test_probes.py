@@ -101,6 +101,30 @@ def test_a_cast_inside_create_table_as_is_probed(duckdb):
     assert codes(outcome.blockers) == ["probe.values_changed:shop.orders.amount"]
 
 
+def test_a_table_replaced_by_a_query_over_itself_is_probed(clickhouse):
+    sql = "REPLACE TABLE shop.orders {} ENGINE = Memory AS SELECT id, {} FROM shop.orders"
+    for columns, value in [
+        ("", "toInt32(customer_id) AS c"),
+        ("(id Int64, c Int32)", "customer_id"),
+    ]:
+        outcome = run(clickhouse, sql.format(columns, value))
+        assert codes(outcome.blockers) == ["probe.values_changed:shop.orders.customer_id"]
+    assert run(clickhouse, sql.format("", "toInt128(customer_id) AS c")).status == "applied"
+
+
+@pytest.mark.parametrize(("type_", "status"), [("INTEGER", "blocked"), ("TEXT", "applied")])
+def test_a_column_is_kept_if_its_copy_is_too_narrow(shop, type_, status):
+    update = "ALTER TABLE shop.orders UPDATE" if shop.engine == CH else "UPDATE shop.orders SET"
+    outcome = run(
+        shop,
+        f"ALTER TABLE shop.orders ADD COLUMN total {type_};"
+        f"{update} total = CAST(amount AS {type_}) WHERE true;"
+        "ALTER TABLE shop.orders DROP COLUMN amount",
+    )
+    assert outcome.status == status
+    assert ("amount" in shop.columns("shop.orders")) == (status == "blocked")
+
+
 def not_null(engine):
     change = "MODIFY COLUMN note String DEFAULT ''" if engine == CH else "ALTER note SET NOT NULL"
     return f"ALTER TABLE shop.orders {change};"

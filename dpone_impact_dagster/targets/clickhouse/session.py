@@ -131,8 +131,9 @@ class ClickHouseTarget(Target):
             )
 
     def _stuck(self, table: TableName, mutation: str, failure: str) -> str:
+        cause = failure.splitlines()[0].partition(": while executing")[0]
         return (
-            f"the mutation {mutation} on {table} is stuck ({failure.splitlines()[0]}). ClickHouse "
+            f"the mutation {mutation} on {table} is stuck ({cause}). ClickHouse "
             f"does not undo it. End it with KILL MUTATION WHERE {catalog.where(self, table)} AND "
             f"mutation_id = {self.dialect.literal(mutation)}, and change a retyped column back"
         )

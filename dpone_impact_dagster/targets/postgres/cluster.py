@@ -45,9 +45,11 @@ def run(program: str, *arguments: object, **options: object) -> str:
 
 
 @contextmanager
-def throwaway_server(loopback_port: int | None = None) -> Iterator[Connection]:
+def throwaway_server(
+    loopback_port: int | None = None, parent: Path | None = None
+) -> Iterator[Connection]:
     """Yield the superuser's connection. The server listens on TCP only if given a port."""
-    with tempfile.TemporaryDirectory(prefix="dpone-impact-pg-") as name:
+    with tempfile.TemporaryDirectory(prefix="dpone-impact-pg-", dir=parent) as name:
         folder, password = Path(name), secrets.token_hex(16)
         data, port = folder / "data", loopback_port or 5432
         (folder / "password").write_text(password)
