@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from dpone_impact_dagster.conform.column_types import column_type
-from dpone_impact_dagster.conform.layout import VERSION_COLUMN, Column
+from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.script import Script, column_comment, indented, problems
+from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.model.tables import TableName
 
@@ -85,7 +86,7 @@ class Backfill(Loading):
 
     def _extension(self) -> Iterator[str]:
         alter, held, newest = f"ALTER TABLE {self.target}", self.spec.held, len(self.versions) - 1
-        if held == 1:
+        if not self.spec.has_version_column:
             # The default marks the rows that are there, and those that old writers still add.
             major = self.versions[0].major
             default = f"'{major}'" if self.version_is_text else major

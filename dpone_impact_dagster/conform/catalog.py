@@ -3,8 +3,9 @@
 from typing import Any
 
 from dpone_impact_dagster.conform.column_types import column_type
-from dpone_impact_dagster.conform.layout import VERSION_COLUMN, Column, Layout
+from dpone_impact_dagster.conform.layout import Column, Layout
 from dpone_impact_dagster.conform.loading import Loading
+from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.contracts.contract import plain
 from dpone_impact_dagster.contracts.drafts import as_yaml
 

@@ -71,7 +71,7 @@ def convert(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion
 def overridden(sql: str, new: Field, dialect: Dialect) -> Conversion:
     if sql.upper() == "NULL":
         return nothing(new, dialect)
-    return Conversion(_cast(sql, new, dialect), "as the spec says")
+    return Conversion(_cast(sql, new, dialect), "the spec's expression")
 
 
 def nothing(field: Field, dialect: Dialect) -> Conversion:
@@ -185,7 +185,7 @@ def _promoted(column: str, old: Field, new: Field, dialect: Dialect) -> Conversi
         otherwise = f" ELSE CAST(ARRAY[] AS {list_type})" * new.required
         listed = f"CAST(ARRAY[{one.sql}] AS {list_type})"
         sql = f"CASE WHEN {column} IS NOT NULL THEN {listed}{otherwise} END"
-    return replace(one, sql=sql, how=", ".join(filter(None, (one.how, "as a list of one"))))
+    return replace(one, sql=sql, how=", ".join(filter(None, (one.how, "a list of one"))))
 
 
 def _cast(sql: str, field: Field, dialect: Dialect) -> str:

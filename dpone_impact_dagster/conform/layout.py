@@ -8,13 +8,11 @@ from msgspec import Struct
 from dpone_impact_dagster.conform import conversions
 from dpone_impact_dagster.conform.column_types import Unconvertible, column_type
 from dpone_impact_dagster.conform.conversions import Conversion
-from dpone_impact_dagster.conform.spec import Spec, Strategy, Version
+from dpone_impact_dagster.conform.spec import VERSION_COLUMN, Spec, Strategy, Version
 from dpone_impact_dagster.contracts.contract import Field, plain
 from dpone_impact_dagster.contracts.evolution import paired
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.settings import suggestion
-
-VERSION_COLUMN = "schema_version"
 
 # One field through time: what it is in each version that has it, by the version's position.
 _Line = dict[int, Field]
@@ -130,7 +128,8 @@ def _columns(spec: Spec) -> Iterator[Column]:
     found: list[Column] = []
     for position, version in enumerate(spec.versions):
         for field in version.table.fields:
-            if field.name.lower() == VERSION_COLUMN and field.name == version.version_column:
+            is_the_mark = field.name == version.version_column or spec.has_version_column
+            if field.name.lower() == VERSION_COLUMN and is_the_mark:
                 continue
             line = next(line for line in lines if line.get(position) is field)
             last = next((c for c in found if c.line is line and c.until == position - 1), None)

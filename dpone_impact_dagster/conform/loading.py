@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from dpone_impact_dagster.conform.conversions import nothing
-from dpone_impact_dagster.conform.layout import VERSION_COLUMN, Column, Layout
+from dpone_impact_dagster.conform.layout import Column, Layout
 from dpone_impact_dagster.conform.script import indented, problems, update, where
+from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.contracts.quality.conditions import absent_from
 from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.model.errors import Refusal
@@ -20,6 +21,8 @@ class Loading:
         self.target = self.dialect.quote_table(self.spec.target)
         self.text = "String" if self.clickhouse else "VARCHAR"
         declared = (v.table.field(v.version_column or "") for v in self.versions)
+        if self.spec.has_version_column:
+            declared = (v.table.field(v.version_column or VERSION_COLUMN) for v in self.versions)
         self.version_is_text = any(f and f.type.kind != Kind.INTEGER for f in declared)
         whole = "Int32" if self.clickhouse else "INTEGER"
         self.version_type = self.text if self.version_is_text else whole
@@ -36,7 +39,7 @@ class Loading:
         version = self.versions[position]
         shared = sum(version.source.may_be(other.source) for other in self.versions) > 1
         own = ""
-        if self.is_resident(position) and (extended or self.spec.held > 1):
+        if self.is_resident(position) and (extended or self.spec.has_version_column):
             own = self.of_version(VERSION_COLUMN, position)
         elif shared and version.version_column:
             own = self.of_version(version.version_column, position)

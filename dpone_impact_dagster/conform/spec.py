@@ -16,6 +16,8 @@ from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import read_settings, suggestion
 from dpone_impact_dagster.model.tables import TableName
 
+VERSION_COLUMN = "schema_version"
+
 
 class Strategy(StrEnum):
     NEW_DATASET = "new_dataset"
@@ -51,6 +53,12 @@ class Spec(Struct, frozen=True, kw_only=True):
     target: TableName
     versions: tuple[Version, ...]
     held: int = 0
+
+    @property
+    def has_version_column(self) -> bool:
+        """Whether the target has one before this migration."""
+        described = self.versions[0].table.field(VERSION_COLUMN) is not None
+        return self.held > 1 or (self.held == 1 and described)
 
     @property
     def served(self) -> str:

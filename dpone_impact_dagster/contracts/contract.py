@@ -174,6 +174,10 @@ class Contract(Struct, frozen=True, kw_only=True):
         return tuple(int(number) for number in re.findall(r"\d{1,18}", self.version))
 
     @property
+    def is_draft(self) -> bool:
+        return self.status in ("draft", "proposed")
+
+    @property
     def major(self) -> int | None:
         return next(iter(self.version_numbers), None)
 

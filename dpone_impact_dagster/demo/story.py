@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dpone_impact_dagster.demo.writing import DAGSTER_HOME
 from dpone_impact_dagster.model.errors import ImpactError, InputError
@@ -47,6 +48,9 @@ _RISKY = (
         kept="SELECT sum(cityHash64(*)) FROM analytics.orders",
     ),
 )
+_DOLLARS = "payments.v2.odcs"
+_SHIPPED = "SELECT list(strftime(shipped_at AT TIME ZONE 'UTC', '%d %b %H:%M') ORDER BY order_id)"
+_CONTACTS = "SELECT list((schema_version, phone, phones) ORDER BY customer_id)"
 
 
 def tell(shop: Path, say: Callable[[str], None]) -> None:
@@ -58,6 +62,8 @@ def tell(shop: Path, say: Callable[[str], None]) -> None:
         story.safe_change(_SAFE)
         for chapter in _RISKY:
             story.risky_change(chapter)
+        story.conformed_tables()
+        story.change_of_meaning()
     say("\nEach change was held until it was approved, and applied once.")
 
 
@@ -80,8 +86,7 @@ class _Story:
         before = self._ask(chapter, chapter.kept)
         verdict = dagster.shown("gate_verdict", name)
         self._expect(verdict["verdict"] == "blocked", f"blocked: {verdict['impact']}")
-        for record in verdict["consumers_by_owner"].records:
-            self.say("        {Owner:<18} {Effect:<8} {Consumer}".format(**record.data))
+        self._list_consumers(verdict)
         refused = not dagster.run("apply_job", name).is_success
         self._expect(refused, "apply_job, launched by hand, refuses")
         self._expect(not self._ask(chapter, chapter.done), "the table is unchanged")
@@ -94,10 +99,55 @@ class _Story:
         again = dagster.shown("applied_migration", name)["status"]
         self._expect(again == "already_applied", "a second apply does nothing")
 
-    def _settle(self) -> None:
-        for run in self.dagster.settle():
+    def conformed_tables(self) -> None:
+        self.say("\n004_conform_shipments")
+        shipped = self._ask(_SAFE, f"{_SHIPPED} FROM conformed.shipments_v2")
+        in_utc = ["15 Jan 11:00", "15 Jul 10:00", "02 Sep 08:30"]
+        self._expect(shipped == in_utc, "Berlin noon is 11:00 UTC in January and 10:00 in July")
+        self.say("\n005_conform_contacts")
+        expected = [
+            (1, "555-0101", ["555-0101"]),
+            (1, "555-0102", ["555-0102"]),
+            (2, None, ["555-0103", "555-0104"]),
+        ]
+        contacts = f"{_CONTACTS} FROM conformed.contacts"
+        claim = "old rows keep their phone, and every row has a list of phones"
+        self._expect(self._ask(_SAFE, contacts) == expected, claim)
+        loaded = self.dagster.run("conform_job").is_success
+        self._expect(loaded and self._ask(_SAFE, contacts) == expected, "a load adds no row twice")
+
+    def change_of_meaning(self) -> None:
+        dagster = self.dagster
+        self.say(f"\n{_DOLLARS}: cents become dollars, with no SQL")
+        verdict = dagster.shown("gate_verdict", _DOLLARS)
+        self._expect(verdict["verdict"] == "blocked", f"blocked: {verdict['impact']}")
+        self._expect(
+            any("cash_position" in consumer for consumer in self._list_consumers(verdict)),
+            "the dashboard cash_position would have shown a hundredth of the cash",
+        )
+        dagster.follow(verdict["approve"], approved_by="finance-analytics")
+        refused = not dagster.run("apply_job", _DOLLARS).is_success
+        self._expect(refused, "an approval alone does not end the 30 days of its window")
+        for owner in ("data-platform", "finance-analytics"):
+            answer = dagster.follow(verdict["acknowledge"], by=owner)
+            self._expect(answer.is_success, f"{owner} acknowledges")
+        dagster.follow(verdict["approve"], approved_by="finance-analytics")
+        checked = "contract_check_job" in self._settle()
+        status = dagster.shown("applied_migration", _DOLLARS).get("status")
+        self._expect(status == "applied" and checked, "it is in force, and its checks have run")
+
+    def _list_consumers(self, verdict: dict[str, Any]) -> list[str]:
+        rows = [record.data for record in verdict["consumers_by_owner"].records]
+        for row in rows:
+            self.say("        {Owner:<18} {Effect:<8} {Consumer}".format(**row))
+        return [row["Consumer"] for row in rows]
+
+    def _settle(self) -> list[str]:
+        runs = self.dagster.settle()
+        for run in runs:
             if not run.is_success:
                 raise ImpactError(f"{run.job_name} failed: {self.dagster.error_of(run)}")
+        return [run.job_name for run in runs]
 
     def _ask(self, chapter: _Chapter, query: str) -> object:
         config = self.project.targets[chapter.target]

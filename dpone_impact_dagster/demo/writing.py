@@ -10,8 +10,11 @@ from pathlib import Path
 
 from dpone_impact_dagster.changes import read_migration
 from dpone_impact_dagster.model.errors import ImpactError, InputError, MissingExtraError
+from dpone_impact_dagster.workflow.conforming import remedy_for
 from dpone_impact_dagster.workflow.connecting import opened
 from dpone_impact_dagster.workflow.project import ENVIRONMENT_VARIABLE, PROJECT_VARIABLE, Project
+from dpone_impact_dagster.workflow.proposal import Hints
+from dpone_impact_dagster.workflow.workbench import Workbench
 
 DAGSTER_HOME = ".dagster"
 _TEMPLATE = Path(__file__).parent / "shop"
@@ -47,6 +50,7 @@ def write_shop(folder: Path, say: Callable[[str], None] = lambda _: None) -> Pat
         _copy_template(shop)
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
+    _write_conform_migrations(Project.at(shop))
     _fill_targets(Project.at(shop))
     _build_models(shop / "dbt")
     marker.write_text("ready")
@@ -62,6 +66,13 @@ def _copy_template(shop: Path) -> None:
             shutil.copyfile(source, copy)
     (shop / DAGSTER_HOME).mkdir(exist_ok=True)
     (shop / "setup/dagster.yaml").replace(shop / DAGSTER_HOME / "dagster.yaml")
+
+
+def _write_conform_migrations(project: Project) -> None:
+    for number, entry in enumerate(project.folders("conformed"), 4):
+        spec = project.path(entry.path)
+        file = project.root / f"migrations/warehouse/{number:03}_conform_{spec.stem}.sql"
+        file.write_text(remedy_for(Workbench(project), spec, Hints()).sql, encoding="utf-8")
 
 
 def _fill_targets(project: Project) -> None:

@@ -27,6 +27,8 @@ class SchemaImpactComponent(dg.Component, dg.Model, dg.Resolvable):
     group_name: str = "schema_impact"
     rebuild: str | None = None
     observe_cron: str = "0 6 * * *"
+    check_cron: str = "30 * * * *"
+    conform_cron: str = "0 * * * *"
     sensor_interval_seconds: int = 30
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:

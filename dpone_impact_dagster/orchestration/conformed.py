@@ -7,8 +7,9 @@ import dagster as dg
 
 from dpone_impact_dagster.conform import Layout
 from dpone_impact_dagster.conform.column_types import column_type
-from dpone_impact_dagster.conform.layout import VERSION_COLUMN, Column
+from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
+from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.table_assets import TableAssets

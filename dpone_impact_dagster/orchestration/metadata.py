@@ -85,6 +85,7 @@ def verdict_metadata(
         approved_by=table(review.approvals_listing(verdict)),
         review=_review(plan, page, links),
         approve=_wrapping_url(links["Approve"]) if approvable else None,
+        acknowledge=_wrapping_url(links["Acknowledge"]) if verdict.deprecations else None,
         warnings=findings(verdict.warnings),
         **{
             f"impacted_asset_{number}": dg.MetadataValue.asset(key)

@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from dpone_impact_dagster.contracts.contract import Contract, Table
+from dpone_impact_dagster.contracts.evolution import RETIRED
 from dpone_impact_dagster.contracts.quality.checks import Check, declared_checks
 from dpone_impact_dagster.contracts.quality.running import Result
 from dpone_impact_dagster.contracts.zones import SQL_ENGINES
@@ -112,7 +113,7 @@ def _watched(bench: Workbench, assets: TableAssets) -> Iterator[_Watched]:
     for chain in book_of(bench).chains:
         contract = chain.current
         home = home_of_step(bench, chain.file, contract)
-        if home.target.type not in SQL_ENGINES:
+        if home.target.type not in SQL_ENGINES or contract.is_draft or contract.status == RETIRED:
             continue
         for table in contract.tables:
             place = contract.location(table, home.target.type, bench.project.environment)
@@ -166,7 +167,7 @@ def _asset_checks(deployment: Deployment, watched: _Watched) -> dg.AssetChecksDe
 def _inspect(bench: Workbench, watched: _Watched) -> TableReport | None:
     """With the version that is in force now, which may be newer than the definitions."""
     for chain in book_of(bench).chains:
-        if chain.current.id == watched.contract.id:
+        if chain.current.id == watched.contract.id and chain.current.status != RETIRED:
             table = next((t for t in chain.current.tables if t.name == watched.table.name), None)
             home = home_of_step(bench, chain.file, chain.current)
             inspection = Inspection(bench=bench, contract=chain.current, home=home, execute=True)

@@ -58,7 +58,7 @@ def obligations(
         changes = [change for change in proposal.changes if change.phase not in phases_done]
         _check_sql(bench, proposal, plan, changes, found)
         return found
-    _add_process(bench, proposal, plan, None, found)
+    _add_process(process_of(bench, proposal, plan), proposal, None, found)
     for chain in book_of(bench, proposal.path).chains:
         names = [waiting.file.name for waiting in chain.waiting]
         for name in names[: names.index(proposal.name)] if proposal.name in names else ():
@@ -67,7 +67,10 @@ def obligations(
     return found
 
 
-def process_of(bench: Workbench, proposal: Proposal, plan: Plan) -> ProcessReview:
+def process_of(
+    bench: Workbench, proposal: Proposal, plan: Plan, carried_out_by: str = ""
+) -> ProcessReview:
+    """An answer to the SQL that carries a version out counts for that SQL too."""
     step, policy = proposal.contract, proposal.policy
     if not (step and step.old):
         return ProcessReview(breaking=False)
@@ -75,7 +78,9 @@ def process_of(bench: Workbench, proposal: Proposal, plan: Plan) -> ProcessRevie
     for record in bench.history.about(step.pack_id, ("notified",)):
         if (sent := record.delivery) and sent.event == NOTICE and not sent.error:
             notified.setdefault(sent.owner, record.at)
-    answers = [r.response for r in bench.history.about(step.pack_id, RESPONSES) if r.response]
+    packs = {step.pack_id, carried_out_by or step.pack_id}
+    records = [record for pack in packs for record in bench.history.about(pack, RESPONSES)]
+    answers = [r.response for r in sorted(records, key=lambda r: r.at) if r.response]
     last_words = {answer.by.strip().casefold(): answer.kind for answer in answers}
     agreeing = [person for person, kind in last_words.items() if kind == "acknowledged"]
     named = [consumer.owner for consumer in plan.impacted_consumers]
@@ -114,9 +119,8 @@ def standing_of_contracts(bench: Workbench, proposal: Proposal) -> list[object]:
 
 
 def _add_process(
-    bench: Workbench, proposal: Proposal, plan: Plan, phase: str | None, found: Obligations
+    review: ProcessReview, proposal: Proposal, phase: str | None, found: Obligations
 ) -> None:
-    review = process_of(bench, proposal, plan)
     hints = {
         "contract.notice_missing": f" Run `dpone-impact contract notify {proposal.name}`.",
         "contract.window_open": f" Each can run `dpone-impact acknowledge {proposal.name}`."
@@ -181,7 +185,8 @@ def _check_sql(
                 followed.setdefault(step.pack_id, (step, None if first else change.phase))
     for step, phase in followed.values():
         version = bench.proposal(step.file, Hints(engine=engine))
-        _add_process(bench, version, plan_of(bench, version), phase, found)
+        review = process_of(bench, version, plan_of(bench, version), proposal.pack_id)
+        _add_process(review, version, phase, found)
 
 
 def _matches(table: Table | None, change: Change, engine: str) -> bool:

@@ -24,7 +24,6 @@ from dpone_impact_dagster.workflow.project import MigrationFile, contract_file
 from dpone_impact_dagster.workflow.proposal import Hints, Proposal, manifests_for
 from dpone_impact_dagster.workflow.workbench import Workbench
 
-_UNSETTLED = ("draft", "proposed")
 _FIRST = "No earlier version is known, so this one is taken as it is."
 
 
@@ -285,7 +284,7 @@ def adopt_first_versions(bench: Workbench, near: Path | None) -> None:
     firsts = [
         step
         for step in book_of(bench, near).steps.values()
-        if not (step.before or step.is_past) and step.contract.status not in _UNSETTLED
+        if not (step.before or step.is_past or step.contract.is_draft)
         if not bench.history.stage(step.file.name, step.pack_id).finished
     ]
     # Where Dagster plans, a command may be looking at a branch that is never merged.

@@ -13,6 +13,10 @@ from dpone_impact_dagster.workflow.workbench import Workbench
 
 def outcome_of(bench: Workbench, proposal: Proposal, **fields: Any) -> Outcome:
     fields.setdefault("stage", bench.history.stage(proposal.name, proposal.pack_id))
+    last = bench.history.latest(proposal.name, (Stage.PARTIAL,), proposal.pack_id)
+    if fields["stage"] == Stage.PARTIAL and last and last.outcome:
+        # A refusal undoes no phase.
+        fields.setdefault("phases_done", last.outcome.phases_done)
     return Outcome(
         migration=proposal.name, pack_id=proposal.pack_id, finished_at=bench.now(), **fields
     )

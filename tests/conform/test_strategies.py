@@ -123,6 +123,14 @@ def test_a_third_version_extends_a_versioned_table(anywhere):
     ]
 
 
+def test_a_table_that_has_a_version_column_already_keeps_it(warehouse):
+    mark = column("schema_version", "integer")
+    warehouse.version(ID, PHONE, mark, rows=[(1, "a", 1)], table="raw.orders")
+    warehouse.version(ID, PHONES, rows=[(2, ["b"])])
+    assert warehouse.conformed("versioned_records", "raw.orders")["status"] == "applied"
+    assert warehouse.read("*", "raw.orders") == [(1, "a", 1, ["a"]), (2, None, 2, ["b"])]
+
+
 def test_the_producers_own_version_tells_the_rows_of_one_table_apart(anywhere):
     mark = column("v", "text")
     amount = [quantity("amount", "bigint", unit) for unit in ("s", "ms")]

@@ -214,9 +214,8 @@ def test_the_expand_runs_now_and_the_contract_after_the_window(shop):
     assert shop.apply("1_pair")["status"] == "phase_applied"
     shop.approve("1_pair")
     assert shop.apply("1_pair")["blockers"] == ["contract.notice_missing", "contract.window_open"]
-    acknowledge(shop, "finance")
-    outcome = shop.apply("1_pair")
-    assert outcome["status"] == "applied", outcome["findings"]
+    acknowledge(shop, "finance", name="1_pair")
+    assert shop.apply("1_pair")["status"] == "applied"
     assert shop.columns() == ["id", "status", "note", "total"]
 
 

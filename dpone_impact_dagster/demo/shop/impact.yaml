@@ -4,6 +4,12 @@ migrations:
   - {path: migrations/warehouse, target: warehouse}
   - {path: migrations/analytics, target: analytics}
 manifests: [manifests]
+contracts:
+  - {path: contracts, target: warehouse}
+# `dpone-impact conform` wrote the migrations 004 and 005 from these.
+conformed:
+  - {path: conform/shipments.yaml, target: warehouse}
+  - {path: conform/contacts.yaml, target: warehouse}
 # An approval file that is merged into this folder counts like a click in Dagster.
 approvals: approvals
 

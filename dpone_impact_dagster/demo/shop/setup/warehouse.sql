@@ -36,3 +36,13 @@ SELECT order_id AS payment_id,
        (100 * sum(quantity * unit_price))::BIGINT AS amount
 FROM raw.order_items
 GROUP BY order_id;
+
+CREATE TABLE raw.shipments_v1 (order_id BIGINT, shipped_at TIMESTAMP);
+INSERT INTO raw.shipments_v1 VALUES (1, '2024-01-15 12:00:00'), (2, '2024-07-15 12:00:00');
+CREATE TABLE raw.shipments_v2 (order_id BIGINT, shipped_at TIMESTAMPTZ);
+INSERT INTO raw.shipments_v2 VALUES (3, '2024-09-02 08:30:00+00');
+
+CREATE TABLE raw.contacts_v1 (customer_id BIGINT, phone TEXT);
+INSERT INTO raw.contacts_v1 VALUES (1, '555-0101'), (2, '555-0102');
+CREATE TABLE raw.contacts_v2 (customer_id BIGINT, phones TEXT[]);
+INSERT INTO raw.contacts_v2 VALUES (3, ['555-0103', '555-0104']);

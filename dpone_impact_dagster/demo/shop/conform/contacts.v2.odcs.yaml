@@ -1,0 +1,11 @@
+apiVersion: v3.2.0
+kind: DataContract
+id: contacts
+version: 2.0.0
+status: active
+
+schema:
+  - name: contacts
+    properties:
+      - {name: customer_id, description: Whose they are., physicalType: bigint, primaryKey: true}
+      - {name: phones, id: phone, description: Their phone numbers., physicalType: 'text[]'}
