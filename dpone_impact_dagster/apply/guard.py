@@ -11,7 +11,7 @@ from dpone_impact_dagster.apply.drift import drift
 from dpone_impact_dagster.apply.ledger import Ledger
 from dpone_impact_dagster.apply.probes import Prober, disturbs, probed_columns
 from dpone_impact_dagster.apply.rebuilds import Life, lives_in, rebuilds_in, reopening
-from dpone_impact_dagster.apply.steps import Step, words_in
+from dpone_impact_dagster.apply.steps import WRITES, Step, words_in
 from dpone_impact_dagster.apply.stops import Stop
 from dpone_impact_dagster.apply.validations import Check
 from dpone_impact_dagster.changes import actions as act
@@ -115,7 +115,9 @@ class Guard:
             yield from self._prober.action(action, located)
             if ahead and self._skipped_since(warned):
                 continue
-            if ahead and not first and self._target.shape(table):
+            # Behind a step that may take hours, the answer will be too old.
+            slow = any(other.does(*WRITES) for other in pending)
+            if ahead and not first and not slow and self._target.shape(table):
                 self._answered.add((step.number, at))
         for cutover in self.cutovers:
             source = cutover.rebuild.old.name_at(step)

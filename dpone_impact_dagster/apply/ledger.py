@@ -90,6 +90,7 @@ class Ledger:
                 yield
         except BaseException:
             del self._entries[committed:]
+            self._assumed.clear()
             self.history = self._fold(self._migration.pack_id)
             raise
 

@@ -119,13 +119,17 @@ class Runner:
             except _StepError as failure:
                 if batch.written or failure.error.fault is not Fault.NEEDS_COMMIT:
                     raise
-                # The engine wants a commit in between, so commit after every step.
-                operations = [step for step in batch.steps if not step.validates]
-                if len(batch.steps) == 1:
-                    self._run_alone(batch.steps[0])
-                for step in operations if len(batch.steps) > 1 else ():
-                    self._run(Batch((step,)))
+                self._run_apart(batch.steps)
         self.executed |= {step.number for step in batch.steps}
+
+    def _run_apart(self, steps: Sequence[Step]) -> None:
+        """The engine wants a commit somewhere in between, so commit after every step."""
+        if len(steps) == 1:
+            self._run_alone(steps[0])
+            return
+        for step in steps:
+            if not step.validates:
+                self._run(Batch((step,)))
 
     def _run_together(self, batch: Batch, begin: str) -> None:
         operations = [step for step in batch.steps if not step.validates]
@@ -139,9 +143,8 @@ class Runner:
                             before = self._observe(step) if step.does(act.CreateTable) else ()
                             self._target.execute(step.sql)
                             created = self._created(step, before)
-                    self._ledger.append(events.Done(step.number, step.sql, created=created))
-                if validated := self._validate(batch.steps[len(operations) :]):
-                    self._ledger.append(*validated)
+                    self._ledger.assume([events.Done(step.number, step.sql, created=created)])
+                self._ledger.append(*self._validate(batch.steps[len(operations) :]))
         except SqlError as error:  # at the commit, such as a deferred constraint
             raise _StepError(operations[-1], error) from None
 
