@@ -123,7 +123,7 @@ class Assessment:
                 self._emit(harmful, Harm.VALUES, column)
         broken = any(hit.effect is Effect.BREAKS for hit in self.hits)
         reshaped = not broken and not query.appends
-        for passed in products.passed_by(result, strangers, reshaped=reshaped):
+        for passed in products.passed_by(result, listed, strangers, reshaped=reshaped):
             if passed.marks:
                 self._emit(*passed)
         if query.appends and not broken:

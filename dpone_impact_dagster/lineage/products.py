@@ -45,13 +45,18 @@ def unexplained(result: Relation, listed: Sequence[str], query: Query) -> list[s
     return [c for c in listed if not result.find([c]) and c.lower() not in query.bookkeeping]
 
 
-def passed_by(result: Relation, strangers: Sequence[str], *, reshaped: bool) -> Iterator[Passed]:
+def passed_by(
+    result: Relation, listed: Sequence[str], strangers: Sequence[str], *, reshaped: bool
+) -> Iterator[Passed]:
     """Unless it is `reshaped` the table keeps its old columns, and only their values suffer."""
     last_old = max((at for at, field in enumerate(result.fields) if not field.added), default=0)
     for position, field in enumerate(result.fields):
         if field.is_wild:
             yield from _unnamed(field, strangers, reshaped=reshaped)
             continue
+        if strangers and not field.added and field.name.lower() not in map(str.lower, listed):
+            # The table has it under another name, as a view with a list of columns does.
+            yield from (Passed(field.taint, Harm.VALUES, name) for name in strangers)
         yield Passed(field.values | (CLEAN if reshaped else field.gone), Harm.VALUES, field.name)
         if reshaped and (field.gone or field.added):
             yield Passed(field.gone, Harm.GONE, field.name)

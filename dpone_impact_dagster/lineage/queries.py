@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dpone_impact_dagster.lineage.sql.parsing import Parsed
 
 # A tree is a hundred times the size of its text, and is seldom wanted twice.
-_TREES_KEPT = 32
+_TREES_KEPT = 8
 
 
 class Outcome(NamedTuple):

@@ -5,11 +5,11 @@ from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.sources import Sources
 from dpone_impact_dagster.model.tables import TableName
-from tests.lineage.projects import ORDERS, TABLES, change, drop, effects, write_dbt
+from tests.lineage.projects import ORDERS, TABLES, change, drop, effects, retype, write_dbt
 
 
-def graph_of(folder, *dependents, engine="clickhouse", query_log=(), **sources):
-    tables = (TableRead(ORDERS, tuple(TABLES["orders"])),)
+def graph_of(folder, *dependents, engine="clickhouse", listed=(), query_log=(), **sources):
+    tables = (TableRead(ORDERS, tuple(TABLES["orders"])), *listed)
     snapshot = Snapshot(engine=engine, tables=tables, dependents=dependents, query_log=query_log)
     (path := folder / "database.json").write_bytes(msgspec.json.encode(snapshot))
     return load_graph(Sources(database=str(path), **sources), engine)
@@ -38,6 +38,13 @@ def test_a_materialized_view_loads_a_table_that_outlives_it(tmp_path):
     )
     graph = graph_of(tmp_path, loader, view("sums", "select sum(amount) from shop.copy"))
     assert effects(graph, drop("amount")) == {"loader": "changes", "sums": "changes"}
+
+
+def test_a_view_can_give_its_columns_other_names(tmp_path):
+    named = TableRead(TableName("v", "shop"), ("p", "q", "r", "s", "t"))
+    views = (view("v", "select * from shop.orders"), view("w", "select r from shop.v"))
+    graph = graph_of(tmp_path, *views, engine="duckdb", listed=[named])
+    assert effects(graph, retype("amount")) == {"v": "changes", "w": "changes"}
 
 
 def test_a_foreign_key_needs_its_columns(tmp_path):

@@ -9,6 +9,11 @@ from tests.lineage.projects import consumers, dbt_graph, drop, effects, retype
 
 T = TableName("t", "shop")
 TABLES = {"t": ["k", "a", "b", "c"], "u": ["k", "x"]}
+DOUBLING = (
+    "with c0 as (from shop.t), "
+    + ", ".join(f"c{n + 1} as (select *, * from c{n})" for n in range(40))
+    + " from c40"
+)
 
 
 def graph_of(folder, engine, sql):
@@ -88,6 +93,7 @@ def test_which_columns_a_query_needs(tmp_path, engine, sql, breaking, changing):
         ("duckdb", "select a from shop.t where (", "cannot be parsed"),
         ("duckdb", "select 'a from shop.t", "cannot be parsed"),
         ("duckdb", "select 1; select a from shop.t", "not a single SELECT"),
+        ("duckdb", "select * replace (0 as) from shop.t", "cannot be followed"),
         ("duckdb", "delete from shop.t", "not a single SELECT"),
         ("duckdb", "from query_table('shop.t')", "can read any table"),
         ("duckdb", "select columns(lambda n: len(n) = 1) from shop.t", "cannot be evaluated"),
@@ -103,6 +109,7 @@ def test_which_columns_a_query_needs(tmp_path, engine, sql, breaking, changing):
         ("duckdb", f"select {'array[' * 40}a{']' * 40} from shop.t", "nested too deeply"),
         ("duckdb", f"select a from shop.t {'join u ' * 40}", "nested too deeply"),
         ("duckdb", f"{'from (' * 3000}from shop.t{')' * 3000}", "nested too deeply"),
+        ("duckdb", DOUBLING, "more than 20,000 columns"),
     ],
     ids=lambda value: value[:40],
 )

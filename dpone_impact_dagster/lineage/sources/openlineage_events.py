@@ -121,6 +121,7 @@ def _texts(data: bytes, path: Path) -> Iterator[tuple[str, Any]]:
 
 def _pieces(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Events that follow one another, each on one line or indented, as `jq` prints them."""
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     first = data.lstrip().partition(b"\n")[0].strip()
     if not first.startswith(b"{"):
         return

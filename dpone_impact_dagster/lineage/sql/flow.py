@@ -35,7 +35,8 @@ _CUTTING = ("limit", "offset", "sample")
 _KEY_LISTS = (exp.Ordered, exp.Paren, exp.Tuple, exp.Rollup, exp.Cube, exp.GroupingSets)
 # These need no RECURSIVE for a CTE to read itself.
 _QUIETLY_RECURSIVE = ("snowflake", "mssql", "oracle")
-_MAX_ROUNDS = 200
+# Recursions inside recursions, or stars over stars, can double the work at each level.
+_MAX_SELECTS, _MAX_COLUMNS = 20_000, 20_000
 
 
 class Flow:
@@ -48,7 +49,7 @@ class Flow:
         self._folds = self.dialect.case in ("lower", "upper")
         self._has_patterns = self.family == "duckdb" and "columns" in query.sql.lower()
         self._dropped: frozenset[str] = frozenset()
-        self._rounds = 0
+        self._selects = 0
 
     def result(self, parsed: Parsed) -> Relation:
         scope, self._dropped = Scope(self), parsed.dropped - BARE_WORDS
@@ -56,6 +57,9 @@ class Flow:
             return projections.with_unique_names(self.query(parsed.tree, scope), scope)
         except RecursionError:
             raise Unfollowed(TOO_DEEP) from None
+        except (AttributeError, LookupError, TypeError, ValueError):
+            # sqlglot accepts some broken SQL, and leaves holes in the tree.
+            raise Unfollowed("has a form that cannot be followed") from None
 
     def value(self, node: exp.Expr, scope: Scope, verb: str) -> Taint:
         return expressions.value(node, scope, verb)
@@ -70,6 +74,9 @@ class Flow:
         return self.dialect.fold(identifier.name, quoted=bool(identifier.args.get("quoted")))
 
     def query(self, node: exp.Expr, outer: Scope) -> Relation:
+        self._selects += 1
+        if self._selects > _MAX_SELECTS:
+            raise Unfollowed(TOO_DEEP)
         if clause := node.args.get("with_"):
             outer = self._with(clause, outer)
         if isinstance(node, exp.Select):
@@ -119,10 +126,6 @@ class Flow:
         inner = cte.this.unnest().args.get("with_")
         result = self._cte(cte, anchor, self._with(inner, scope) if inner else scope)
         while scope.ctes.get(name) != result:
-            # Counted over the whole query, since recursions inside recursions multiply.
-            self._rounds += 1
-            if self._rounds > _MAX_ROUNDS:
-                raise Unfollowed(TOO_DEEP)
             scope.ctes[name] = result
             result = self._cte(cte, cte.this, scope)
             keys = (result.named(key.name) for key in cte.args.get("key_expressions") or ())
@@ -156,6 +159,8 @@ class Flow:
         scope.windows = {one.name.lower(): one for one in node.args.get("windows") or ()}
         joins.read_from(node, scope)
         scope.output = output = projections.project(node, scope, has_patterns=self._has_patterns)
+        if len(output.fields) > _MAX_COLUMNS:
+            raise Unfollowed(f"selects more than {_MAX_COLUMNS:,} columns")
         for name in self._dropped:
             taint = union(field.taint for field in (*scope.row.named(name), *output.named(name)))
             self.trail.doubt(taint, f"names {name} where it cannot be followed")

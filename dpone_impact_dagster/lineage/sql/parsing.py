@@ -62,8 +62,8 @@ def _dropped(tokens: list[Token], tree: exp.Expr) -> frozenset[str]:
         for token, following in pairwise(tokens)
         if token.token_type in _NAMES and following.token_type is not TokenType.L_PAREN
     )
-    written.subtract(node.name.lower() for node in tree.find_all(*_HOLDERS_OF_NAMES))
-    if not (suspects := {name for name, surplus in written.items() if surplus > 0}):
+    kept = Counter([node.name.lower() for node in tree.find_all(*_HOLDERS_OF_NAMES)])
+    if not (suspects := {name for name, count in written.items() if count > kept[name]}):
         return frozenset()
     # A word that follows another is syntax, as in NULLS LAST.
     return frozenset(

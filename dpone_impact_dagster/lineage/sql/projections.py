@@ -1,6 +1,7 @@
 """The select list."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -160,15 +161,17 @@ def with_unique_names(result: Relation, scope: Scope) -> Relation:
     if scope.walk.family != "duckdb" or len(set(names)) == len(names):
         return result
     fields = list(result.fields)
-    for name in {name for name in names if names.count(name) > 1} - {UNNAMED, UNLISTED}:
+    for name in {n for n, count in Counter(names).items() if count > 1} - {UNNAMED, UNLISTED}:
         positions = [at for at, other in enumerate(names) if other == name]
         twins = Relation(tuple(fields[at] for at in positions))
         moved = union(field.gone | field.added for field in twins.fields)
+        before, after = twins.before, twins.after
         for rank, at in enumerate(positions):
             # DuckDB numbers them, so the last number is the one that comes or goes.
-            gone = moved if len(twins.after) <= rank < len(twins.before) else CLEAN
-            added = moved if rank >= len(twins.before) else CLEAN
-            same = twins.before[rank : rank + 1] == twins.after[rank : rank + 1]
+            gone = moved if len(after) <= rank < len(before) else CLEAN
+            added = moved if rank >= len(before) else CLEAN
+            old, new = before[rank : rank + 1], after[rank : rank + 1]
+            values = union(one.values for one in old + new) | (CLEAN if old == new else moved)
             spelling = fields[at].name + (f"_{rank}" if rank else "")
-            fields[at] = Field(spelling, twins.at(rank) | (CLEAN if same else moved), gone, added)
+            fields[at] = Field(spelling, values, gone, added)
     return result.with_fields(fields)

@@ -55,14 +55,17 @@ class Relation(Struct, frozen=True, dict=True):
 
     def find(self, path: Sequence[str]) -> Sequence[Field]:
         """A column, the struct that a path starts in, or ClickHouse's nested `n.a` and `n.b`."""
-        for length in range(len(path), 0, -1):
+        for length in range(len(path), 1, -1):
             if found := self.named(".".join(path[:length])):
                 return found
-        stem, _, number = path[0].rpartition("_")
+        return self.named(path[0]) or self._renamed_by_engine(path[0])
+
+    def _renamed_by_engine(self, name: str) -> Sequence[Field]:
+        stem, _, number = name.rpartition("_")
         if number.isdigit() and len(self.named(UNLISTED)) > 1 and self.named(stem):
             # DuckDB numbers a repeated name, and two unlisted tables may share this one.
-            return [Field(path[0], union(one.taint for one in (*self.named(stem), *self.wild)))]
-        prefix, (_, dotted, last) = f"{path[0]}.", path[0].rpartition(".")
+            return [Field(name, union(one.taint for one in (*self.named(stem), *self.wild)))]
+        prefix, (_, dotted, last) = f"{name}.", name.rpartition(".")
         nested = [field for field in self.fields if field.name.startswith(prefix)]
         # ClickHouse names the column of a joined table `table.column`.
         return nested or (self.named(last) if dotted and last else ())

@@ -13,23 +13,28 @@ from dpone_impact_dagster.lineage.sql.scopes import SELECTS, Scope
 from dpone_impact_dagster.model.blast_radius import Effect
 
 _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
+_AROUND_A_NAME = (exp.Dot, exp.Paren)
+# ClickHouse numbers the members of a tuple.
+_PARTS_OF_A_NAME = (exp.Identifier, exp.Literal)
 _UNREADABLE = "picks columns by a rule that cannot be evaluated"
 
 
 def path_of(node: exp.Expr, scope: Scope) -> list[str] | None:
     """The parts of `a.b.c` or `(a).b`, or None if the node is something else."""
     members: list[exp.Expr] = []
-    while isinstance(node, exp.Dot | exp.Paren):
+    while isinstance(node, _AROUND_A_NAME):
         if isinstance(node, exp.Dot):
             members.insert(0, node.expression)
         node = node.this
     if not isinstance(node, exp.Column):
         return None
-    parts = [*filter(None, map(node.args.get, ("catalog", "db", "table", "this"))), *members]
-    # ClickHouse numbers the members of a tuple.
-    if not all(isinstance(part, exp.Identifier | exp.Literal) for part in (node.this, *members)):
-        return None
-    return [scope.walk.spelling(part) for part in parts]
+    path = []
+    for part in (*map(node.args.get, ("catalog", "db", "table", "this")), *members):
+        if isinstance(part, _PARTS_OF_A_NAME):
+            path.append(scope.walk.spelling(part))
+        elif part is not None:
+            return None
+    return path
 
 
 def is_star(node: exp.Expr) -> bool:
