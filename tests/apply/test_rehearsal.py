@@ -42,9 +42,8 @@ def test_it_replays_predecessors_and_names_the_consumers_that_really_fail(shop):
     assert codes(rehearsal.warnings) == ["rehearsal.consumer_skipped:rotten"]
 
 
-def test_the_live_rows_are_probed_even_when_none_is_copied(shop):
-    sql = rebuild_sql(shop.engine, customer_id="INTEGER") + ";"
-    rehearsal = rehearse(shop, sql)
+def test_the_live_rows_are_probed_even_when_none_is_copied(duckdb):
+    rehearsal = rehearse(duckdb, rebuild_sql("duckdb", customer_id="INTEGER"))
     [code] = codes(rehearsal.blockers)
     assert code.endswith(":shop.orders.customer_id")
     assert {step.status for step in rehearsal.operations} == {"executed"}
