@@ -5,22 +5,41 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 export DO_NOT_TRACK := 1
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-cluster lint
 
-install: .venv/installed
+install: .venv/installed .tools/dpone/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: install
+# dpone pins an older sqlglot, so the interop tests run it from an environment of its own.
+.tools/dpone/installed:
+	$(PYTHON) -m venv .tools/dpone
+	.tools/dpone/bin/python -m pip install --quiet dpone==0.88.0
+	touch $@
+
+# moto and s3fs want different versions of botocore, so the S3 server lives apart.
+.tools/cluster/installed: pyproject.toml
+	$(PYTHON) -m venv .tools/cluster
+	.tools/cluster/bin/python -m pip install --quiet --editable '.[postgres,s3]' \
+		'dagster-celery>=0.29.27' 'dagster-postgres>=0.29.27' redis pytest hypothesis
+	$(PYTHON) -m venv .tools/s3
+	.tools/s3/bin/python -m pip install --quiet 'moto[s3]' flask flask-cors
+	touch $@
+
+demo: .venv/installed
 	$(BIN)/dpone-impact demo .demo
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: install
+# Needs PostgreSQL and Redis: apt-get install postgresql redis-server
+test-cluster: .tools/cluster/installed
+	.tools/cluster/bin/pytest tests/cluster/end_to_end.py --capture=no
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

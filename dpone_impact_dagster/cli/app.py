@@ -2,53 +2,53 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from dpone_impact_dagster.cli import (
-    applying,
-    bookkeeping,
-    conforming,
-    contracts,
-    deciding,
-    reviewing,
-    starting,
-    status,
-)
 from dpone_impact_dagster.cli.output import say
 from dpone_impact_dagster.model.errors import ImpactError
 
 DEBUG_VARIABLE = "DPONE_IMPACT_DEBUG"
 
-_COMMANDS: dict[str, Sequence[Callable[..., None]]] = {
-    "Start": (starting.init, starting.demo, starting.schema),
-    "Review": (reviewing.plan, reviewing.gate, reviewing.consumers, applying.rehearse),
-    "Decide": (deciding.approve, deciding.reject, deciding.revoke, deciding.acknowledge),
-    "Apply": (applying.apply, applying.rollback, status.status, status.summary),
-    "Contracts": (conforming.conform,),
-    "Keep the books": (
-        bookkeeping.mark_applied,
-        bookkeeping.abandon,
-        bookkeeping.settle,
-        bookkeeping.unlock,
-        bookkeeping.snapshot,
+# By panel of the help page, each command with the module that holds it.
+_COMMANDS = {
+    "Start": {"init": "starting", "demo": "starting", "schema": "starting"},
+    "Review": {
+        "plan": "reviewing",
+        "gate": "reviewing",
+        "consumers": "reviewing",
+        "rehearse": "applying",
+    },
+    "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "deciding"),
+    "Apply": {"apply": "applying", "rollback": "applying", "status": "status", "summary": "status"},
+    "Contracts": {"contract": "contracts", "conform": "conforming"},
+    "Keep the books": dict.fromkeys(
+        ("mark-applied", "abandon", "settle", "unlock", "snapshot"), "bookkeeping"
     ),
 }
 
-app = typer.Typer(
-    name="dpone-impact",
-    help="See who a warehouse migration will hurt, hold it until they approve, then apply it once.",
-    epilog="Exit codes: 0 is fine, 2 is blocked or refused, 1 is bad input or a failure.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _panel, _functions in _COMMANDS.items():
-    for _function in _functions:
-        app.command(rich_help_panel=_panel)(_function)
-app.add_typer(contracts.contract, name="contract", rich_help_panel="Contracts")
+
+def _app(asked: str) -> typer.Typer:
+    """Only the command that was asked for is imported, because start-up is part of every answer."""
+    app = typer.Typer(
+        help="See who a migration will hurt, hold it until they approve, then apply it once.",
+        epilog="Exit codes: 0 is fine, 2 is blocked or refused, 1 is bad input or a failure.",
+        callback=_options,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    every = [(panel, *entry) for panel, entries in _COMMANDS.items() for entry in entries.items()]
+    for panel, name, module in [entry for entry in every if entry[1] == asked] or every:
+        command = getattr(import_module(f"{__package__}.{module}"), name.replace("-", "_"))
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -59,7 +59,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -71,9 +70,8 @@ def _options(
 def run(arguments: Sequence[str]) -> int:
     """Return the exit code. A usage error is 1, because 2 means that the gate said no."""
     try:
-        return int(
-            app(list(arguments) or ["--help"], prog_name="dpone-impact", standalone_mode=False) or 0
-        )
+        words = list(arguments) or ["--help"]
+        return int(_app(words[0])(words, prog_name="dpone-impact", standalone_mode=False) or 0)
     except ImpactError as error:
         say(f"{'Refused' if error.exit_code == 2 else 'Error'}: {error}")
         return error.exit_code

@@ -56,7 +56,9 @@ def plan(
         saved = output if format == Format.JSON else None
         steps = _how_to_approve(bench, proposal, made, saved) if made.status == "planned" else []
         out.show(
-            plan_document(made, proposal.manifest, output.parent if output else Path())
+            plan_document(
+                made, proposal.manifest, output.parent if output else Path(), for_dpone=embed
+            )
             if format == Format.JSON
             else None,
             lambda: _with_graph(plan_page(made, steps), made, format),

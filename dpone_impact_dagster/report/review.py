@@ -59,7 +59,7 @@ def harm(plan: Plan) -> str:
     effects = [consumer.effect for consumer in plan.impacted_consumers]
     if not effects:
         return "no known consumer is impacted"
-    words = {Effect.BREAKS: "broken", Effect.UNKNOWN: "unknown", Effect.CHANGES: "changed"}
+    words = {Effect.BREAKS: "will break", Effect.UNKNOWN: "may break", Effect.CHANGES: "may change"}
     tally = ", ".join(f"{effects.count(e):,} {words[e]}" for e in _EFFECTS if e in effects)
     return f"{counted(len(effects), 'consumer')} impacted ({tally})"
 

@@ -65,6 +65,8 @@ def read_handed(path: Path) -> HandedPlan:
     ]
     if not all(isinstance(value, str) for value in ids):
         raise InputError(f"{path}: expected an impact plan, with pack_id and impact_plan_id")
+    if isinstance(tags := document.get("required_approvals"), list):
+        document["required_approvals"] = [tag for tag in tags if tag != BLOCKED_TAG]
     try:
         plan = msgspec.convert(document, Plan)
     except msgspec.ValidationError:
@@ -73,19 +75,22 @@ def read_handed(path: Path) -> HandedPlan:
     return HandedPlan(path, plan.pack_id, plan.impact_plan_id, plan if sound else None)
 
 
-def plan_document(plan: Plan, manifest: Path | None, folder: Path) -> dict[str, Any]:
+def plan_document(
+    plan: Plan, manifest: Path | None, folder: Path, *, for_dpone: bool = False
+) -> dict[str, Any]:
     """The plan as JSON for a file in `folder`."""
     pointer = Path(os.path.relpath(manifest, folder.resolve())).as_posix() if manifest else None
-    return dict(msgspec.to_builtins(msgspec.structs.replace(plan, manifest=pointer)))
+    document = dict(msgspec.to_builtins(msgspec.structs.replace(plan, manifest=pointer)))
+    if for_dpone and plan.status == "blocked":
+        document |= {"mode": "gate", "required_approvals": [*plan.required_approvals, BLOCKED_TAG]}
+    return document
 
 
 def embed(proposal: Proposal, plan: Plan) -> None:
     """Write the plan into the pack's `impact_summary`, so that dpone's own apply enforces it."""
     if proposal.migration.pack is None:
         raise InputError(f"{proposal.path}: only a dpone pack has an impact_summary to embed in")
-    summary = plan_document(plan, proposal.manifest, proposal.path.resolve().parent)
-    if plan.status == "blocked":
-        summary |= {"mode": "gate", "required_approvals": [*plan.required_approvals, BLOCKED_TAG]}
+    summary = plan_document(plan, proposal.manifest, proposal.path.resolve().parent, for_dpone=True)
     pack = read_json(proposal.path) | {"impact_summary": summary}
     text = json.dumps(pack, indent=2, ensure_ascii=False) + "\n"
     try:

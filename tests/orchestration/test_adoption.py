@@ -37,7 +37,7 @@ HOST = """
     DAILY = dg.DailyPartitionsDefinition("2026-01-01")
     PAYMENTS = [["team", "payments_source"]]
 
-    @dg.asset(deps=PAYMENTS, partitions_def=DAILY, owners=["team:treasury"], metadata=reads("amount"))
+    @dg.asset(deps=PAYMENTS, partitions_def=DAILY, owners=["team:cash"], metadata=reads("amount"))
     def takings(): ...
 
     @dg.asset(deps=PAYMENTS, partitions_def=DAILY, metadata=reads("method"))
@@ -94,7 +94,7 @@ def test_migration_201_is_gated_and_applied_and_none_of_the_200_runs(tmp_path):
         owners = {
             r.data["Consumer"]: r.data["Owner"] for r in verdict["consumers_by_owner"].records
         }
-        assert (verdict["verdict"], owners["takings"]) == ("blocked", "treasury")
+        assert (verdict["verdict"], owners["takings"]) == ("blocked", "cash")
         assert "forecast" in owners
         assert not {"methods", "model.shop.stg_orders"} & owners.keys()
         cash = dg.AssetKey(["team", "daily_cash_model"])
@@ -104,7 +104,7 @@ def test_migration_201_is_gated_and_applied_and_none_of_the_200_runs(tmp_path):
         planned = team.cli("plan", name, "--format", "json").json
         assert planned["impact_plan_id"] == verdict["impact_plan_id"]
 
-        dagster.follow(verdict["approve"], approved_by="treasury")
+        dagster.follow(verdict["approve"], approved_by="cash")
         ran = jobs(dagster.settle())
         assert ("impact_apply_job", True) in ran
         assert ran.count(("impact_rebuild_impacted_job", True)) == 1

@@ -1,0 +1,82 @@
+"""The files that people write, in the forms that people save them."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.shop import DROP_NOTE, write
+
+FORMS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+}
+FILES = ["impact.yaml", "approvals/drop.yaml", "migrations/drop.sql"]
+
+
+@pytest.fixture(autouse=True)
+def approved_by_file(shop):
+    shop.add_consumer("Übersicht 売上", "équipe", "note")
+    shop.migration("drop", f"-- größer\n{DROP_NOTE}\n")
+    shop.approve("drop", "--output", "approvals/drop.yaml", by="Zoë")
+    shop.configure(evidence="elsewhere")
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", FILES)
+def test_an_encoding_changes_nothing(shop, name, form):
+    path = shop.root / name
+    path.write_bytes(FORMS[form](path.read_text("utf-8")))
+    assert shop.json("gate", "drop")["approvals"][0]["approved_by"] == "Zoë"
+
+
+def test_dates_may_be_quoted_or_bare(shop):
+    path = shop.root / "approvals/drop.yaml"
+    assert "approved_at: '" in (text := path.read_text("utf-8"))
+    write(path, text.replace("'", ""))
+    assert shop.json("gate", "drop")["status"] == "allowed"
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("evidence: twice", "evidence"),
+        ("migratons: [x]", "migrations"),
+        (
+            "a: &a [1, 1]\n"
+            + "".join(
+                f"{'a' * n}: &{'a' * n} [*{'a' * (n - 1)}, *{'a' * (n - 1)}]\n"
+                for n in range(2, 40)
+            ),
+            "expands to",
+        ),
+        ("x: " + "[" * 5000, "nest"),
+    ],
+    ids=["duplicate", "misspelt", "aliases", "nesting"],
+)
+def test_a_bad_project_file_is_refused_with_its_cause(shop, line, said):
+    path = shop.root / "impact.yaml"
+    write(path, f"{path.read_text('utf-8')}{line}\n")
+    result = shop.cli("gate", "drop")
+    assert result.code == 1
+    assert said in result.err.partition("impact.yaml")[2]
+
+
+def test_a_password_reaches_no_output_and_no_record(shop, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "hunter2-secret")
+    login = {"host": str(shop.root), "database": "d", "user": "u", "password": "${PASSWORD}"}
+    shop.settings["targets"] = {"warehouse": {"type": "postgres", "connection": login}}
+    shop.configure()
+    result = shop.cli("apply", "drop", "--execute", "--format", "json")
+    assert result.code == 1
+    stored = "".join(path.read_text() for path in (shop.root / "elsewhere").rglob("*.json"))
+    assert "hunter2" not in result.text + stored
+
+
+def test_plan_imports_neither_dagster_nor_a_driver(shop):
+    command = [sys.executable, "-X", "importtime", "-m", "dpone_impact_dagster.cli", "plan", "drop"]
+    done = subprocess.run(command, cwd=shop.root, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"dagster", "duckdb", "chdb", "psycopg", "pydantic", "jinja2", "apprise"}
