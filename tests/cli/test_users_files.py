@@ -33,7 +33,8 @@ def test_an_encoding_changes_nothing(shop, name, form):
 
 def test_dates_may_be_quoted_or_bare(shop):
     path = shop.root / "approvals/drop.yaml"
-    assert "approved_at: '" in (text := path.read_text("utf-8"))
+    text = path.read_text("utf-8")
+    assert "approved_at: '" in text
     write(path, text.replace("'", ""))
     assert shop.json("gate", "drop")["status"] == "allowed"
 
