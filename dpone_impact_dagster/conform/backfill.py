@@ -7,7 +7,6 @@ from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.script import Script, column_comment, indented, problems
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
-from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.model.tables import TableName
 
 # The table beside the target that keeps what each version held when it was backfilled.
@@ -85,7 +84,7 @@ class Backfill(Loading):
         yield from self._documentation()
 
     def _extension(self) -> Iterator[str]:
-        alter, held, newest = f"ALTER TABLE {self.target}", self.spec.held, len(self.versions) - 1
+        alter, held = f"ALTER TABLE {self.target}", self.spec.held
         if not self.spec.has_version_column:
             # The default marks the rows that are there, and those that old writers still add.
             major = self.versions[0].major
@@ -95,17 +94,11 @@ class Backfill(Loading):
         for old in self.layout.columns:
             if old.since >= held:
                 yield f"{alter} ADD COLUMN {self._definition(old)}"
-            elif self._must_loosen(old, newest):
-                if not self.clickhouse:
-                    yield f"{alter} ALTER COLUMN {self.dialect.quote(old.name)} DROP NOT NULL"
-                elif old.field.type.kind != Kind.LIST:
-                    yield f"{alter} MODIFY COLUMN {self._definition(old)}"
+            elif self.loosens(old) and self.clickhouse:
+                yield f"{alter} MODIFY COLUMN {self._definition(old)}"
+            elif self.loosens(old):
+                yield f"{alter} ALTER COLUMN {self.dialect.quote(old.name)} DROP NOT NULL"
         yield from self._documentation()
-
-    def _must_loosen(self, column: Column, newest: int) -> bool:
-        last_held = column.line.get(self.spec.held - 1)
-        was_required = bool(last_held and last_held.required and column.until >= self.spec.held - 1)
-        return was_required and (column.until < newest or not column.field.required)
 
     def _documentation(self) -> Iterator[str]:
         comments = {column.name: self.layout.comment(column) for column in self.layout.columns}

@@ -10,6 +10,8 @@ from dpone_impact_dagster.contracts.quality.conditions import absent_from
 from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.model.errors import Refusal
 
+_NOT_RESTATED = (Kind.LIST, Kind.TIMESTAMP, Kind.OTHER)
+
 
 class Loading:
     """A version is known by its position in the spec."""
@@ -33,6 +35,17 @@ class Loading:
     def is_resident(self, position: int) -> bool:
         """Whether the version's raw table is the target itself."""
         return self.versions[position].source.may_be(self.spec.target)
+
+    def loosens(self, column: Column) -> bool:
+        """Whether a column that the target has must come to admit NULL, for the newer rows."""
+        held, field = self.spec.held, column.field
+        if not column.since < held <= column.until + 1:
+            return False
+        retired = column.until < len(self.versions) - 1
+        needed = retired or (column.line[held - 1].required and not field.required)
+        # ClickHouse needs the whole type again, and a guess at it could change the old rows.
+        is_known = field.physical_type and field.type.kind not in _NOT_RESTATED
+        return needed and bool(is_known or not self.clickhouse)
 
     def rows(self, position: int, condition: str = "", *, extended: bool = True) -> str:
         """What follows FROM. Until the target is `extended`, it may have no version column."""
@@ -141,7 +154,10 @@ class Loading:
     def _misfits(self, position: int, extended: bool) -> Iterator[tuple[str, str]]:
         version = self.versions[position]
         for column in self.layout.columns:
-            if not (fill := column.fills.get(position)):
+            fill = column.fills.get(position)
+            if self.clickhouse and column.since < self.spec.held <= position and not extended:
+                yield from self._silent_default(column, position)
+            if not fill:
                 continue
             found = list(fill.misfits)
             if column.required or column in self.layout.key:
@@ -156,3 +172,17 @@ class Loading:
                 stray.append(f"NOT ({' OR '.join(self.of_version(name, i) for i in sharing)})")
             rows = self.dialect.quote_table(version.source) + where(" OR ".join(stray))
             yield f"{version.source}: {name} names no version of the spec", rows
+
+    def _silent_default(self, column: Column, position: int) -> Iterator[tuple[str, str]]:
+        """ClickHouse would store '' or 0 for a NULL that an existing column cannot hold."""
+        if self.loosens(column) or column.field.type.kind == Kind.LIST:
+            return
+        target, literal, fill = self.spec.target, self.dialect.literal, column.fills.get(position)
+        database = literal(target.schema) if target.schema else "currentDatabase()"
+        strict = (
+            f"(SELECT count() FROM system.columns WHERE database = {database}"
+            f" AND table = {literal(target.name)} AND name = {literal(column.name)}"
+            " AND type NOT LIKE '%Nullable(%') > 0"
+        )
+        rows = self.rows(position, f"{fill.is_null} AND {strict}" if fill else strict)
+        yield f"{target}: {column.name} must be made Nullable for these rows", rows

@@ -19,6 +19,7 @@ _VECTOR_OPTIONS = {
     "embeddingModel": None,
     "embeddingModelVersion": None,
 }
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _NULL_MEANINGS = {"na": "notapplicable", "0": "zero"}
 
 
@@ -159,6 +160,6 @@ def meaning_version(custom: Custom) -> str:
 
 
 def _wording(text: str) -> str:
-    """Line breaks, a closing full stop and an opening capital are not words."""
-    text = " ".join(text.split()).rstrip(".")
+    """Line breaks, the style of quotes, a closing stop and an opening capital are not words."""
+    text = " ".join(text.translate(_TYPOGRAPHY).split()).rstrip(".")
     return text[:1].lower() + text[1:]

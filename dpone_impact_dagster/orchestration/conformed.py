@@ -24,19 +24,8 @@ def conformed_definitions(deployment: Deployment, assets: TableAssets, cron: str
     tables = [_asset(deployment, assets, spec) for spec in specs]
     if not tables:
         return dg.Definitions()
-    job = dg.define_asset_job(
-        deployment.name("conform_job"),
-        dg.AssetSelection.assets(*tables),
-        description="Load new raw rows into the conformed tables.",
-        executor_def=dg.in_process_executor,
-    )
-    schedule = dg.ScheduleDefinition(
-        name=deployment.name("conform_schedule"),
-        job=job,
-        cron_schedule=cron,
-        execution_timezone="UTC",
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
+    about = "Load new raw rows into the conformed tables."
+    job, schedule = deployment.scheduled("conform", dg.AssetSelection.assets(*tables), cron, about)
     return dg.Definitions(assets=tables, jobs=[job], schedules=[schedule])
 
 

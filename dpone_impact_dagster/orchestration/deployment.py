@@ -65,6 +65,25 @@ class Deployment:
             output_required=output_required,
         )
 
+    def scheduled(
+        self, name: str, selection: dg.AssetSelection, cron: str, description: str
+    ) -> tuple[Any, dg.ScheduleDefinition]:
+        """`NAME_job`, and the schedule that runs it."""
+        job = dg.define_asset_job(
+            self.name(f"{name}_job"),
+            selection,
+            description=description,
+            # An embedded engine admits one process at a time.
+            executor_def=dg.in_process_executor,
+        )
+        return job, dg.ScheduleDefinition(
+            name=self.name(f"{name}_schedule"),
+            job=job,
+            cron_schedule=cron,
+            execution_timezone="UTC",
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
+
     def project(self) -> Project:
         """Read afresh each time, so that an edit needs no reload."""
         return Project(self.file, self.environment)

@@ -56,19 +56,9 @@ def quality_definitions(deployment: Deployment, assets: TableAssets, cron: str) 
     if not watched:
         return dg.Definitions()
     checks = [_asset_checks(deployment, one) for one in watched]
-    job = dg.define_asset_job(
-        deployment.name("contract_check_job"),
-        dg.AssetSelection.checks(*checks),
-        description="Check the contracted tables, and carry out the breach actions.",
-        executor_def=dg.in_process_executor,
-    )
-    schedule = dg.ScheduleDefinition(
-        name=deployment.name("contract_check_schedule"),
-        job=job,
-        cron_schedule=cron,
-        execution_timezone="UTC",
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-    )
+    about = "Check the contracted tables, and carry out the breach actions."
+    selection = dg.AssetSelection.checks(*checks)
+    job, schedule = deployment.scheduled("contract_check", selection, cron, about)
     sensor = _after_apply(deployment, job, watched)
     return dg.Definitions(asset_checks=checks, jobs=[job], schedules=[schedule], sensors=[sensor])
 

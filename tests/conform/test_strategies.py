@@ -5,7 +5,7 @@ import pytest
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.workflow.conformed import conformed_layout, load_new_rows
-from tests.conform.warehouse import ID, moment, quantity, utc
+from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
 from tests.contracts.documents import column, custom
 
 PHONE = column("phone", "text", id="phone")
@@ -121,6 +121,18 @@ def test_a_third_version_extends_a_versioned_table(anywhere):
         (2, None, Decimal("3.10"), 3_100_000, ["a"]),
         (3, None, None, 7, ["b"]),
     ]
+
+
+def test_clickhouse_never_stores_a_default_in_place_of_null(clickhouse_db, tmp_path):
+    warehouse, note = Warehouse(tmp_path, clickhouse_db), column("note", "text")
+    warehouse.create("raw.orders", [{**entry, "required": True} for entry in (ID, PHONE, note)])
+    warehouse.version(ID, PHONE, note, rows=[(1, "a", "x")], table="raw.orders", create=False)
+    warehouse.version(ID, PHONES, note, rows=[(2, ["b"], None)])
+    outcome = warehouse.conformed("versioned_records", "raw.orders")
+    assert "note must be made Nullable" in notes(outcome)
+    warehouse.db.run("ALTER TABLE raw.orders MODIFY COLUMN note Nullable(String)")
+    assert warehouse.apply("1_conform")["status"] == "applied"
+    assert warehouse.read("phone, note", "raw.orders") == [("a", "x"), (None, None)]
 
 
 def test_a_table_that_has_a_version_column_already_keeps_it(warehouse):

@@ -306,3 +306,10 @@ def test_public_contracts_differ_from_themselves_in_nothing():
     assert paths
     for path in paths:
         assert diff_contracts(read_contract(path), read_contract(path)) == ()
+
+
+def test_typographic_quotes_are_no_new_meaning(tmp_path):
+    old, new = (
+        contract(tmp_path, column("a", description=f"The buyer{mark}s total")) for mark in "'\u2019"
+    )
+    assert diff_contracts(old, new) == ()
