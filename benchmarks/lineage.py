@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 COLIBRI = ("dbt-colibri==0.3.7", "sqlglot[c]==30.0.3")
 MIGRATIONS = {
-    "one team": "ALTER TABLE raw.events_0 DROP COLUMN id;",
-    "a shared key": "ALTER TABLE raw.calendar DROP COLUMN id;",
-    "every model parsed": "ALTER TABLE raw.calendar DROP COLUMN fiscal_week;",
+    "team": "ALTER TABLE raw.events_0 DROP COLUMN id;",
+    "key": "ALTER TABLE raw.calendar DROP COLUMN id;",
+    "all": "ALTER TABLE raw.calendar DROP COLUMN fiscal_week;",
 }
 LOAD = "import json; json.load(open('manifest.json')); json.load(open('catalog.json'))"
 # Python caches bytecode in any ordinary installation.
@@ -62,8 +62,8 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, Run]:
 
     runs = {"json.load of both files": best_of(options.runs, [sys.executable, "-c", LOAD], folder)}
     plan = [Path(sys.executable).with_name("dpone-impact"), "plan", "--format", "json"]
-    for name, sql in MIGRATIONS.items():
-        (folder / "change.sql").write_text(sql)
+    for name in options.case or MIGRATIONS:
+        (folder / "change.sql").write_text(MIGRATIONS[name])
         call = [*plan, "--pack", "change.sql", "--manifest", "sink.yaml"]
         run = best_of(options.runs, call, folder)
         consumers = len(json.loads((folder / "output.txt").read_text())["impacted_consumers"])
@@ -78,6 +78,7 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, Run]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=1000)
+    parser.add_argument("--case", action="append", choices=MIGRATIONS, help="default: all")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--description-bytes", type=int, default=0, help="padding for each node")
     parser.add_argument("--colibri", type=Path, help="a folder to keep its environment in")
