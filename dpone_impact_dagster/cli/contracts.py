@@ -8,7 +8,7 @@ import typer
 
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.options import Format
-from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
+from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, save
 from dpone_impact_dagster.cli.setting import hints, opened, workbench
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.report.page import Block, Listing, Page
@@ -16,9 +16,34 @@ from dpone_impact_dagster.report.page import Block, Listing, Page
 if TYPE_CHECKING:
     from dpone_impact_dagster.workflow.quality import TableReport
 
-contract = typer.Typer(help="Lint, compare and check data contracts (ODCS 3.0 to 3.2).")
+contract = typer.Typer(help="Draft, lint, compare and check data contracts (ODCS 3.0 to 3.2).")
 
 File = Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]
+
+
+@contract.command()
+def draft(
+    table: Annotated[
+        str, typer.Argument(help="SCHEMA.TABLE, or a dbt source.", show_default=False)
+    ],
+    dbt_manifest: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read a dbt source, not the live table.")
+    ] = None,
+    target_connection: flag.TargetConnection = None,
+    engine: flag.Engine = None,
+    environment: flag.Environment = None,
+    output: flag.OutputFile = None,
+) -> None:
+    """Print a first contract for a table that has none."""
+    from dpone_impact_dagster.workflow.contract_drafts import drafted
+
+    if output and output.is_file():
+        raise InputError(f"{output} exists already, and a draft would replace what it says.")
+    known = hints(None, engine, target_connection)
+    text = drafted(workbench(None, environment).project, table, known, dbt_manifest)
+    if output:
+        save(output, text)
+    typer.echo(text, nl=False)
 
 
 @contract.command()

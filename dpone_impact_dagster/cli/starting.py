@@ -10,6 +10,7 @@ import typer
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output
+from dpone_impact_dagster.cli.setting import hints
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.page import Notes, Page
 from dpone_impact_dagster.workflow.project import Project
@@ -20,6 +21,11 @@ from dpone_impact_dagster.workflow.workbench import Workbench
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The repository.")] = Path(),
     engine: flag.Engine = None,
+    contract: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="Draft a contract for this dbt source or live table."),
+    ] = None,
+    target_connection: flag.TargetConnection = None,
     format: flag.As = Format.TEXT,
 ) -> None:
     """Find the dbt project, manifests and migrations, and write an impact.yaml that observes."""
@@ -37,6 +43,12 @@ def init(
         if past and not (format == Format.TEXT and found.engines and _baselined(project, past)):
             command = f"dpone-impact mark-applied --through {shlex.quote(past[-1])}"
             steps.append(f"If all {len(past):,} have run already, say so: {command}")
+        if contract:
+            from dpone_impact_dagster.workflow.contract_drafts import start_contracts
+
+            dbt = None if target_connection else next(iter(found.dbt_manifests), None)
+            drafts = start_contracts(project, contract, hints(None, engine, target_connection), dbt)
+            steps += [f"Fill in the draft: dpone-impact contract lint {file}" for file in drafts]
         steps.append("See who reads a table: dpone-impact consumers SCHEMA.TABLE")
         steps.append("Get a verdict on a new migration: dpone-impact gate FILE.sql")
         facts = {

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conform.warehouse import Warehouse
+from tests.conform.warehouse import Warehouse, kept_running
 from tests.engines import (  # noqa: F401
     any_db,
     clickhouse_db,
@@ -12,7 +12,8 @@ from tests.engines import (  # noqa: F401
 
 @pytest.fixture
 def anywhere(tmp_path, any_db):  # noqa: F811
-    return Warehouse(tmp_path, any_db)
+    with kept_running(any_db):
+        yield Warehouse(tmp_path, any_db)
 
 
 @pytest.fixture

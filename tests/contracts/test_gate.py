@@ -5,6 +5,7 @@ import pytest
 from dpone_impact_dagster.workflow.gating import verdict_on
 from dpone_impact_dagster.workflow.ordering import unfinished
 from dpone_impact_dagster.workflow.planning import plan_of
+from tests import packs
 from tests.contracts.documents import column, custom, document
 from tests.shop import ADD_CHANNEL, DROP_NOTE, cli, write
 
@@ -240,3 +241,40 @@ def test_lint_and_diff_say_it_with_their_exit_codes(tmp_path):
     linted = run("lint", "a.yaml")
     assert (linted.code, "null_meaning" in linted.text) == (2, True)
     assert run("lint", "absent.yaml").code == run("diff", "a.yaml", "absent.yaml").code == 1
+
+
+def test_init_drafts_a_contract_that_the_table_passes(shop, tmp_path):
+    folder, connection = tmp_path / "new", ("--target-connection", shop.db.file)
+    folder.mkdir()
+    made = cli("init", "--engine", "duckdb", "--contract", "shop.orders", *connection, cwd=folder)
+    assert made.code == 0, made.text
+    file = "contracts/shop.orders.odcs.yaml"
+    assert shop.cli("contract", "draft", "shop.orders").out == (folder / file).read_text()
+    assert cli("contract", "check", file, "--strict", *connection, cwd=folder).code == 0
+    assert "shop.orders.odcs" in cli("status", cwd=folder).text
+    assert "has no table" in shop.cli("contract", "draft", "shop.absent").text
+
+
+def test_a_pack_is_checked_against_the_contract_too(shop):
+    shop.configure(targets={"events": {"type": "clickhouse"}})
+    shop.settings["contracts"] = [{"path": "contracts", "target": "events"}]
+    shop.configure()
+    listed = [column(name, kind) for name, kind in packs.ORDERS.items() if name != "id"]
+    layout = {"physicalName": packs.TABLE, **custom(sortKey=["id"])}
+    content = document(column("id", packs.ORDERS["id"]), *listed, table=layout, id="events")
+    write(shop.root / "contracts/events.odcs.yaml", content)
+    for name, pack in (("1_rename", packs.rename_pack()), ("2_sort", packs.shadow_pack())):
+        packs.write_pack(shop.root / f"migrations/{name}.json", pack)
+        assert owed(shop, name) == ["departure"]
+    layout |= custom(sortKey=["customer_id", "id"])
+    content = document(
+        column("id", packs.ORDERS["id"]),
+        *listed,
+        table=layout,
+        id="events",
+        version="2.0.0",
+        **PROCESS,
+    )
+    write(shop.root / "contracts/events.v2.odcs.yaml", content)
+    assert owed(shop, "1_rename") == ["departure"]
+    assert owed(shop, "2_sort") == ["notice_missing", "window_open"]
