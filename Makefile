@@ -12,6 +12,7 @@ install: .venv/installed .tools/dpone/installed
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q dpone_impact_dagster
 	touch $@
 
 # dpone pins an older sqlglot, so the interop tests run it from an environment of its own.

@@ -1,5 +1,6 @@
 """The commands, and what a user sees when one goes wrong."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -91,4 +92,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Syntax trees are many small objects that live until the exit, and scanning them is waste.
+    gc.set_threshold(50_000, 20, 100)
     sys.exit(run(sys.argv[1:]))

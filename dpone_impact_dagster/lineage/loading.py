@@ -23,17 +23,19 @@ from dpone_impact_dagster.model.sources import Sources
 _Reader = Callable[[Evidence, Namer], None]
 
 
-def load_graph(sources: Sources, engine: str, own_manifest: Path | None = None) -> Graph:
-    """Read every configured source. One that is missing or unreadable becomes a gap."""
+def load_graph(
+    sources: Sources, engine: str, own_manifest: Path | None = None, like: Graph | None = None
+) -> Graph:
+    """Read every configured source. One that is missing or unreadable becomes a gap.
+
+    `like` is a graph of the same dbt manifest, engine and aliases, so that is not read again.
+    """
     namer = Namer(engine, sources.aliases)
     nodes: dict[str, Node] = {}
+    lent = {e.source: e for e in like.evidence if e.source == "dbt_manifest"} if like else {}
     found = []
     for source, read in _readers(sources, own_manifest, nodes):
-        evidence = Evidence(source=source)
-        try:
-            read(evidence, namer)
-        except Unreadable as error:
-            evidence.lacks(error.problem, str(error))
+        evidence = lent.get(source) or _evidence(source, read, namer)
         for node in evidence.nodes:
             nodes[node.id] = _merged(nodes[node.id], node) if node.id in nodes else node
         found.append(evidence)
@@ -55,6 +57,15 @@ def evidence_files(sources: Sources, own_manifest: Path | None = None) -> tuple[
     for name, options in sources.plugins.items():
         files += plugins.files(name, options)
     return tuple(sorted(set(files)))
+
+
+def _evidence(source: str, read: _Reader, namer: Namer) -> Evidence:
+    evidence = Evidence(source=source)
+    try:
+        read(evidence, namer)
+    except Unreadable as error:
+        evidence.lacks(error.problem, str(error))
+    return evidence
 
 
 def _readers(

@@ -59,10 +59,14 @@ def graph_of(
     bench: Workbench, sources: Sources, target_name: str, engine: str, manifest: Path | None
 ) -> lineage.Graph:
     located = located_sources(bench.project, sources, target_name)
-    key = msgspec.json.encode((located, engine, str(manifest)))
-    if key not in bench.graphs:
-        bench.graphs[key] = lineage.load_graph(located, engine, manifest)
-    return bench.graphs[key]
+    # Each dpone manifest has a graph of its own, so only the last is kept for each dbt project.
+    project = msgspec.json.encode((located.dbt_manifest, located.aliases, engine))
+    wanted = (located, manifest)
+    loaded_for, graph = bench.graphs.get(project, (None, None))
+    if graph is None or loaded_for != wanted:
+        graph = lineage.load_graph(located, engine, manifest, like=graph)
+        bench.graphs[project] = (wanted, graph)
+    return graph
 
 
 def located_sources(project: Project, sources: Sources, target_name: str) -> Sources:

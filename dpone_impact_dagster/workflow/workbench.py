@@ -37,7 +37,7 @@ class Workbench:
         self.run_id = run_id
         self.trusts = trusts
         # Graphs that are loaded already, so that planning many migrations reads each source once.
-        self.graphs: dict[bytes, Graph] = {}
+        self.graphs: dict[bytes, tuple[object, Graph]] = {}
         self.filed_approvals: dict[Path, Approval | Finding] | None = None
         self.queue: list[Any] | None = None
         self.contract_books: dict[Path | None, Book] = {}
