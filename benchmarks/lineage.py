@@ -1,4 +1,4 @@
-"""Time `dpone-impact plan` on a generated dbt project. See docs/lineage-benchmarks.md."""
+"""Time `dpone-impact plan` on a generated dbt project. See docs/benchmarks.md."""
 
 import argparse
 import json
