@@ -1,8 +1,8 @@
 """Why an allowed migration may still have to wait: its turn, its window, another environment."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
 
 from dpone_impact_dagster.changes import natural_key
 from dpone_impact_dagster.evidence.history import History
@@ -44,14 +44,42 @@ def is_finished(bench: Workbench, file: MigrationFile) -> bool:
     return is_past or bench.history.stage(file.name, proposal.pack_id).finished
 
 
+class Queue:
+    """The unfinished migrations, read once and indexed by table for all who ask."""
+
+    def __init__(self, bench: Workbench) -> None:
+        self._waiting: list[tuple[MigrationFile, Proposal | InputError]] = []
+        self._by_table: dict[str, list[int]] = defaultdict(list)
+        self._of_any_table: list[int] = []
+        files = [file for file in unfinished(bench) if not file.is_contract]
+        self._keys = [natural_key(file.name) for file in files]
+        for place, file in enumerate(files):
+            try:
+                proposal = bench.proposal(file)
+            except InputError as error:
+                self._waiting.append((file, error))
+                self._of_any_table.append(place)
+                continue
+            self._waiting.append((file, proposal))
+            for name in proposal.names:
+                self._by_table[name].append(place)
+            if not proposal.names:
+                self._of_any_table.append(place)
+
+    def before(self, proposal: Proposal) -> Iterator[tuple[MigrationFile, Proposal | InputError]]:
+        """The earlier ones that may share a table with it."""
+        places = set(self._of_any_table if proposal.names else range(len(self._waiting)))
+        places.update(*(self._by_table[name] for name in proposal.names))
+        key = natural_key(proposal.name)
+        return (self._waiting[place] for place in sorted(places) if self._keys[place] < key)
+
+
 def predecessors(bench: Workbench, proposal: Proposal) -> Iterator[Proposal | Finding]:
     """Earlier unfinished migrations of the same tables. One that cannot be read may be such."""
-    place = natural_key(proposal.name)
-    for key, file, earlier in _queue(bench):
-        if key >= place or proposal.contract:
-            return
-        if file.is_contract:
-            continue
+    if proposal.contract:
+        return
+    bench.queue = bench.queue or Queue(bench)
+    for file, earlier in bench.queue.before(proposal):
         if isinstance(earlier, InputError):
             if file.target in (None, proposal.target_name):
                 yield _waiting(file.name, f"cannot be read ({earlier})")
@@ -80,26 +108,9 @@ def holds(bench: Workbench, proposal: Proposal, ledger: LedgerStage | None = Non
     return found
 
 
-def _queue(bench: Workbench) -> list[tuple[Any, MigrationFile, Proposal | InputError]]:
-    """The unfinished migrations, read once for all who ask whose turn it is."""
-
-    def read(file: MigrationFile) -> Proposal | InputError:
-        try:
-            return bench.proposal(file)
-        except InputError as error:
-            return error
-
-    if bench.queue is None:
-        bench.queue = [(natural_key(file.name), file, read(file)) for file in unfinished(bench)]
-    return bench.queue
-
-
 def _overlap(one: Proposal, other: Proposal) -> list[str]:
     if one.tables is None or other.tables is None:
         return ["tables that cannot be told from the SQL"]
-    # A sensor asks this for every pair, and most pairs share no name.
-    if one.names and other.names and one.names.isdisjoint(other.names):
-        return []
     return sorted(str(table) for table in one.tables if any(map(table.may_be, other.tables)))
 
 

@@ -19,6 +19,7 @@ from dpone_impact_dagster.workflow.proposal import Hints, Proposal, read_proposa
 
 if TYPE_CHECKING:
     from dpone_impact_dagster.workflow.contract_steps import Book, Step
+    from dpone_impact_dagster.workflow.ordering import Queue
 
 
 class Workbench:
@@ -39,7 +40,7 @@ class Workbench:
         # Graphs that are loaded already, so that planning many migrations reads each source once.
         self.graphs: dict[bytes, tuple[object, Graph]] = {}
         self.filed_approvals: dict[Path, Approval | Finding] | None = None
-        self.queue: list[Any] | None = None
+        self.queue: Queue | None = None
         self.contract_books: dict[Path | None, Book] = {}
         # By id. A record about one of these puts its contracts in the store.
         self.contract_steps: dict[str, Step] = {}
