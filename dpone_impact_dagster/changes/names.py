@@ -122,5 +122,5 @@ def _bare(name: TableName) -> TableName:
 def _containers(name: TableName) -> list[TableName]:
     return [
         replace(name, name=EVERY_TABLE),
-        *[TableName(EVERY_TABLE, database=name.database)] * bool(name.database),
+        *([TableName(EVERY_TABLE, database=name.database)] if name.database else []),
     ]

@@ -132,7 +132,7 @@ class Replay:
             case act.Alteration():
                 add(action.rule, table, detail=action.detail)
             case act.AddConstraint():
-                keys = f" on {', '.join(action.columns)}" * bool(action.columns)
+                keys = f" on {', '.join(action.columns)}" if action.columns else ""
                 add("add_constraint", table, detail=f"a {action.kind} constraint{keys}")
             case act.CreateIndex(unique=True):
                 add("add_constraint", table, detail=f"a unique index on {', '.join(action.keys)}")

@@ -50,7 +50,7 @@ def serve(shop: Path, port: int, say: Callable[[str], None]) -> None:
             while dagster.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if dagster.poll() is None:
-                say(_WELCOME.format(url=f"http://{_HOST}:{port}", shop=os.path.relpath(shop)))
+                say(_WELCOME.format(url=f"http://{_HOST}:{port}", shop=shop))
             raise ImpactError(f"Dagster stopped with exit code {dagster.wait()}. Read {log}")
         except KeyboardInterrupt:
             say("Stopping Dagster.")

@@ -89,7 +89,9 @@ def canonical_type(type_: str, dialect: Dialect) -> str:
     for token in tokenize(type_, dialect):
         if token.kind != "comment":
             is_word = token.kind in ("word", "number")
-            text += " " * (is_word and after_word) + (token.text.lower() if is_word else token.text)
+            if is_word and after_word:
+                text += " "
+            text += token.text.lower() if is_word else token.text
             after_word = is_word
     # Enum labels and time zones, at the odd places, stay as written.
     parts = _QUOTED.split(text)

@@ -61,7 +61,8 @@ def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefiniti
             ended = stamp.evidence == _FINISHED
             if stamp == before:
                 continue
-            if before and before.source == stamp.source and (ended or before[1] == stamp.evidence):
+            same_source = before and before.source == stamp.source
+            if before and same_source and (ended or before.evidence == stamp.evidence):
                 verdict = [deployment.key("gate_verdict")]
                 requests.append(dg.RunRequest(partition_key=name, asset_selection=verdict))
             else:
@@ -69,9 +70,10 @@ def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefiniti
             if ended and before and before.evidence != _FINISHED:
                 events += _applied_elsewhere(deployment, bench, name)
         new = [name for name in stamps if name not in partitions]
+        additions = [deployment.partitions.build_add_request(new)] if new else []
         return dg.SensorResult(
             run_requests=requests,
-            dynamic_partitions_requests=[deployment.partitions.build_add_request(new)] * bool(new),
+            dynamic_partitions_requests=additions,
             asset_events=events,
             cursor=json.dumps(stamps, separators=(",", ":")),
         )

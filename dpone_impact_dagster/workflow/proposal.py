@@ -132,7 +132,8 @@ def manifests_for(
         ]
         found += [m for m in loading or [None] if m not in found]
     if any(found) or project.defaults is not None:
-        return found + [None] * (any(c.table is None for c in changes) or not found)
+        reaches_further = not found or any(change.table is None for change in changes)
+        return [*found, None] if reaches_further else found
     if pack and pack.manifest_hint and (hinted := beside(file.path, pack.manifest_hint)).is_file():
         pointers.insert(0, hinted)
     fitting = (m for m in map(read_manifest, pointers) if m.engine == migration.engine)

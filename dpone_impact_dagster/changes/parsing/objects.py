@@ -89,9 +89,8 @@ def drop(cursor: Cursor) -> Iterator[Action]:
 
 
 def truncate(cursor: Cursor) -> Iterator[Action]:
-    whole = cursor.take(
-        "ALL TABLES FROM", "TABLES FROM", *["DATABASE"] * (cursor.engine == "clickhouse")
-    )
+    database = ["DATABASE"] if cursor.engine == "clickhouse" else []
+    whole = cursor.take("ALL TABLES FROM", "TABLES FROM", *database)
     cursor.take_all("TEMPORARY TABLE", "TABLE", "IF EXISTS")
     tables = _names(cursor, "SCHEMA" if whole else "TABLE")
     yield from (Truncate(table, bool(cursor.holds("CASCADE"))) for table in tables)

@@ -46,7 +46,8 @@ def tables_read(sql: str, dialect: Dialect) -> set[TableName]:
         for call in cursor.find_all(*_TAKE_FROM):
             call.step()
             not_tables.add(call.group().after("FROM").peek(-1).start)
-        for place in cursor.find_all("FROM", "REFERENCES", *["USING"] * bool(cursor.sees("MERGE"))):
+        using = ["USING"] if cursor.sees("MERGE") else []
+        for place in cursor.find_all("FROM", "REFERENCES", *using):
             if place.peek(-1).key == "DISTINCT" or place.peek().start in not_tables:
                 continue
             if place.step().key != "REFERENCES":

@@ -51,7 +51,7 @@ def assignments(cursor: Cursor, table: TableName) -> Update:
     """`a = 1, (b, c) = (2, 3) WHERE ...`."""
     columns: list[str] = []
     ends = ("WHERE", "FROM", "IN PARTITION", "RETURNING")
-    items = cursor.until(*ends, *["OUTPUT"] * (cursor.engine == "mssql"))
+    items = cursor.until(*ends, "OUTPUT") if cursor.engine == "mssql" else cursor.until(*ends)
     open_cases = len(items.copy().split("CASE")) - len(items.copy().split("END"))
     if open_cases or cursor.peek(-1).key == "DISTINCT":
         # The list goes on past a word that seemed to end it, as in `IS DISTINCT FROM`.
