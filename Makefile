@@ -34,7 +34,7 @@ demo: .venv/installed
 	$(BIN)/dpone-impact demo .demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs PostgreSQL and Redis: apt-get install postgresql redis-server
 test-cluster: .tools/cluster/installed

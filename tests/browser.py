@@ -1,9 +1,8 @@
-"""A real browser. Import both fixtures: `from tests.browser import browser, page`."""
+"""A real browser."""
 
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.needs import missing
 
@@ -13,6 +12,8 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 @pytest.fixture(scope="module")
 def browser():
     """The system's Chromium, in which no name but loopback resolves."""
+    from playwright.sync_api import sync_playwright
+
     if not (program := shutil.which("chromium")):
         missing("chromium")
     rules = ", ".join(["MAP * ~NOTFOUND", *(f"EXCLUDE {host}" for host in _LOOPBACK)])

@@ -17,6 +17,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests that start Dagster go first, so that no worker is left with them at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("demo", "orchestration"))
+
+
 @pytest.fixture
 def shop(tmp_path):
     from tests.shop import Shop

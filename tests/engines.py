@@ -1,9 +1,7 @@
-"""Real, empty databases for tests. Import the fixtures that a test module uses:
+"""Real, empty databases for tests.
 
-    from tests.engines import clickhouse_db, duckdb_db, postgres_db, postgres_server, any_db
-
-Each gives a `Database`, which opens the engine only while it is used, so that another process
-can take its turn. Ruff reads the arguments as redefinitions: import them in a conftest.py.
+Each fixture gives a `Database`, which opens the engine only while it is used, so that another
+process can take its turn.
 """
 
 import json

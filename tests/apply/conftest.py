@@ -3,32 +3,25 @@ from contextlib import nullcontext
 import pytest
 
 from tests.apply.shop import stock
-from tests.engines import (  # noqa: F401
-    any_db,
-    clickhouse_db,
-    duckdb_db,
-    postgres_db,
-    postgres_server,
-)
 
 
 @pytest.fixture
-def shop(any_db):  # noqa: F811
+def shop(any_db):
     yield from _stocked(any_db)
 
 
 @pytest.fixture
-def clickhouse(clickhouse_db):  # noqa: F811
+def clickhouse(clickhouse_db):
     yield from _stocked(clickhouse_db)
 
 
 @pytest.fixture
-def postgres(postgres_db):  # noqa: F811
+def postgres(postgres_db):
     yield from _stocked(postgres_db)
 
 
 @pytest.fixture
-def duckdb(duckdb_db):  # noqa: F811
+def duckdb(duckdb_db):
     yield from _stocked(duckdb_db)
 
 

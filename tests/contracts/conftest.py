@@ -1,13 +1,6 @@
 import pytest
 
 from tests.contracts.inbox import listening
-from tests.engines import (  # noqa: F401
-    any_db,
-    clickhouse_db,
-    duckdb_db,
-    postgres_db,
-    postgres_server,
-)
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from dpone_impact_dagster.workflow.project import Project
 from dpone_impact_dagster.workflow.workbench import Workbench
-from tests.browser import browser, page  # noqa: F401
 from tests.engines import Database, free_port
 from tests.processes import eventually, running
 
@@ -25,7 +24,7 @@ def demo(shop, port):
         yield shop / ".dagster/dagster.log"
 
 
-def test_from_the_blocked_verdict_through_the_link_to_the_changed_table(page, tmp_path):  # noqa: F811
+def test_from_the_blocked_verdict_through_the_link_to_the_changed_table(page, tmp_path):
     shop, port = tmp_path / "shop", free_port()
     warehouse = Database({"type": "duckdb", "path": "data/warehouse.duckdb"}, shop)
     page.set_default_timeout(PATIENCE)

@@ -9,7 +9,6 @@ import duckdb
 import pytest
 
 from dpone_impact_dagster.model.tables import TableName
-from tests.engines import postgres_server  # noqa: F401
 from tests.lineage.projects import add, dbt_graph, drop, effects, retype
 from tests.needs import missing
 

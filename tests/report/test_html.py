@@ -5,7 +5,6 @@ from dpone_impact_dagster.model.execution import Rehearsal
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.report.html import as_html
 from dpone_impact_dagster.report.page import printable
-from tests.browser import browser, page  # noqa: F401
 from tests.report.plans import (
     SYNTAX,
     approval_of,
@@ -19,7 +18,7 @@ from tests.report.plans import (
 
 
 @pytest.fixture
-def show(page, tmp_path):  # noqa: F811
+def show(page, tmp_path):
     """Opens the page as a file with the network off. It may fetch nothing and log no error."""
     file, trouble = tmp_path / "review.html", []
     page.context.set_offline(True)
@@ -110,7 +109,7 @@ def test_a_phone_needs_no_sideways_scrolling(show):
     assert view.evaluate("document.documentElement.scrollWidth") == 375
 
 
-def test_without_scripts_every_row_shows_and_no_dead_filter(browser):  # noqa: F811
+def test_without_scripts_every_row_shows_and_no_dead_filter(browser):
     with browser.new_context(java_script_enabled=False) as context:
         view = context.new_page()
         view.set_content(as_html(shop()))

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from dpone_impact_dagster.report.flow import DEPTH, ROWS, flow_of
 from dpone_impact_dagster.report.picture import as_svg
-from tests.browser import browser, page  # noqa: F401
 from tests.report.plans import SYNTAX, bystander, consumer, made_of, plan_of, shop, warehouse
 
 OVERFLOWING = """() => [...document.querySelectorAll("g[transform] text")]
@@ -85,7 +84,7 @@ def test_any_name_stays_text(text):
     assert tags == {"svg", "g", "rect", "path", "title", "text"}
 
 
-def test_it_renders_as_a_data_uri_and_its_words_stay_in_their_boxes(page):  # noqa: F811
+def test_it_renders_as_a_data_uri_and_its_words_stay_in_their_boxes(page):
     long_names = ("W" * 90, "orders_by_region_and_day_" * 5)
     for plan in (shop(), warehouse(), *map(made_of, (*long_names, *SYNTAX[:3]))):
         svg = as_svg(plan)
