@@ -1,6 +1,6 @@
 """Per engine: quoting, case rules, type aliases, and splitting a script."""
 
-from dpone_impact_dagster.dialects.dialect import Dialect, dialect_for
+from dpone_impact_dagster.dialects.dialect import Dialect, dialect_for, engine_named
 from dpone_impact_dagster.dialects.lexer import Token, tokenize, unquote
 from dpone_impact_dagster.dialects.splitting import ScriptStatement, split_script, statement_tokens
 from dpone_impact_dagster.dialects.types import canonical_type, is_nullable_type
@@ -11,6 +11,7 @@ __all__ = [
     "Token",
     "canonical_type",
     "dialect_for",
+    "engine_named",
     "is_nullable_type",
     "split_script",
     "statement_tokens",

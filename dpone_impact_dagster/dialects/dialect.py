@@ -1,10 +1,13 @@
 """How each engine spells names and text."""
 
+import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Literal
 
 from msgspec import Struct
 
+from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.tables import TableName
 
 
@@ -117,3 +120,15 @@ def dialect_for(engine: str) -> Dialect:
     name = engine.strip().lower()
     name = _SPELLINGS.get(name, name)
     return _DIALECTS.get(name) or Dialect(engine=name, sqlglot="", case="ignore", name_quotes='"`')
+
+
+def engine_named(written: str, source: object) -> str:
+    """Refuse a typo. As an engine of its own it would match no consumer's tables."""
+    name = dialect_for(written).engine
+    if name in _DIALECTS:
+        return name
+    if near := get_close_matches(name, [*_DIALECTS, *_SPELLINGS], n=1, cutoff=0.85):
+        raise InputError(f"{source}: unknown engine {written!r}. Did you mean '{near[0]}'?")
+    if not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
+        raise InputError(f"{source}: {written!r} is no engine's name, such as clickhouse.")
+    return name

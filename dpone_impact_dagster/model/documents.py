@@ -23,6 +23,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+# What a web page or an editor leaves behind, and the parser's own message does not name.
+_PASTING_FAULTS = {
+    r"^```": "is a Markdown fence; remove it",
+    r"^ *\t": "is indented with a tab; use spaces",
+    r"(^ *|[:-])\xa0": "has a non-breaking space; use a plain one",
+}
 
 
 def read_bytes(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
@@ -79,7 +85,8 @@ def parse_yaml(text: str, source: object) -> Any:
         documents = [d for d in yaml.load_all(text, _Loader) if d is not None]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: not valid YAML: {error.problem}") from None
+        problem = f"{error.problem}{_likely_cause(text)}"
+        raise InputError(f"{source}{line}: not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {error}") from None
     if len(documents) > 1:
@@ -134,6 +141,14 @@ for _tag, _pattern in {
 }.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 _Loader.add_constructor("tag:yaml.org,2002:float", lambda _, node: WrittenFloat(node.value))
+
+
+def _likely_cause(text: str) -> str:
+    for pattern, cause in _PASTING_FAULTS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f". Line {line} {cause}."
+    return ""
 
 
 def _check_size(text: str, source: object) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dpone_impact_dagster import lineage
-from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.impact.planner import with_default_owner
 from dpone_impact_dagster.model.blast_radius import BlastRadius
 from dpone_impact_dagster.model.errors import InputError
@@ -23,7 +23,7 @@ def readers_of(
     if not (given or project.declared):
         raise InputError("Pass --manifest, or run inside a project, to say where the evidence is.")
     policy = policy_of(project.defaults, [given], project.settings.floor)
-    engine = given.engine if given else engine and dialect_for(engine).engine
+    engine = given.engine if given else engine and engine_named(engine, "--engine")
     targets = {n: t.type for n, t in project.targets.items() if engine in (None, t.type)}
     if not (targets or engine):
         raise InputError(f"{project.file} has no target. Say which engine with --engine.")

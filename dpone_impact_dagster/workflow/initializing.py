@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from dpone_impact_dagster.changes import is_migration_file
-from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.dialects import dialect_for, engine_named
 from dpone_impact_dagster.evidence.store import write_whole
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.documents import read_document, read_text
@@ -41,7 +41,7 @@ def write_project(root: Path, engine: str | None = None) -> Findings:
         raise InputError(f"{file} exists already. Edit it, or remove it to start again.")
     root = root.resolve()
     found = _survey(root)
-    found.engines = [dialect_for(engine).engine] if engine else found.engines
+    found.engines = [engine_named(engine, "--engine")] if engine else found.engines
     try:
         if not found.migrations:
             found.migrations = [root / "migrations"]

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.dialects.dialect import dialect_for
+from dpone_impact_dagster.dialects.dialect import engine_named
 from dpone_impact_dagster.impact.policy import Floor, Policy
 from dpone_impact_dagster.model.documents import read_document
 from dpone_impact_dagster.model.errors import InputError
@@ -51,7 +51,7 @@ def manifest_in(path: Path) -> Manifest | None:
     name, schema = _at(sink, "table", "name"), _at(sink, "table", "schema")
     return Manifest(
         path.resolve(),
-        dialect_for(engine).engine,
+        engine_named(engine, f"{path}: sink.type"),
         TableName(str(name), str(schema or "")) if name else None,
         None if block is None else read_layer(block, path, "sink.options.schema_impact"),
     )

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import is_migration_file, migration_name, natural_key
-from dpone_impact_dagster.dialects.dialect import dialect_for
+from dpone_impact_dagster.dialects.dialect import engine_named
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.model.documents import first_repeat, read_document
@@ -215,7 +215,9 @@ class Project:
             target = read_settings(block, TargetConfig, self.file, f"{key}.{name}")
             connection = dict(connections[name]) if name in connections else target.connection
             targets[name] = replace(
-                target, type=dialect_for(target.type).engine, connection=connection
+                target,
+                type=engine_named(target.type, f"{self.file}: targets.{name}"),
+                connection=connection,
             )
         return targets
 

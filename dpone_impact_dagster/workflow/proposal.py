@@ -14,7 +14,7 @@ from dpone_impact_dagster.changes import (
     read_migration,
     touched_tables,
 )
-from dpone_impact_dagster.dialects.dialect import dialect_for
+from dpone_impact_dagster.dialects.dialect import engine_named
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.errors import InputError
@@ -112,7 +112,7 @@ def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manif
             "give its folder a target in impact.yaml, or start it with a line such as "
             "`-- dpone-impact: engine postgres`."
         )
-    return dialect_for(engine).engine
+    return engine_named(engine, file.path)
 
 
 def manifests_for(

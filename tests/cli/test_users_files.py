@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.shop import DROP_NOTE, write
+from tests.shop import DROP_NOTE, cli, write
 
 FORMS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -81,3 +81,24 @@ def test_plan_imports_neither_dagster_nor_a_driver(shop):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"dagster", "duckdb", "chdb", "psycopg", "pydantic", "jinja2", "apprise"}
+
+
+@pytest.mark.parametrize("typo", ["clickhuose", "clickhouse.", "postgress", "ｄｕｃｋｄｂ"])  # noqa: RUF001
+def test_a_mistyped_engine_is_refused_wherever_it_is_written(shop, tmp_path, typo):
+    write(tmp_path / "plain.sql", DROP_NOTE)
+    write(tmp_path / "marked.sql", f"-- dpone-impact: engine {typo}\n{DROP_NOTE}")
+    write(tmp_path / "manifest.yaml", {"sink": {"type": typo}})
+    shop.target(type=typo)
+    results = [
+        cli("plan", "plain.sql", "--engine", typo, cwd=tmp_path),
+        cli("plan", "plain.sql", "--manifest", "manifest.yaml", cwd=tmp_path),
+        cli("plan", "marked.sql", cwd=tmp_path),
+        shop.cli("plan", shop.migration("001", DROP_NOTE)),
+    ]
+    assert [(result.code, "engine" in result.err) for result in results] == [(1, True)] * 4
+
+
+def test_an_engine_that_we_know_nothing_of_is_still_planned(tmp_path):
+    write(tmp_path / "a.sql", DROP_NOTE)
+    plan = cli("plan", "a.sql", "--engine", "Trino", "--format", "json", cwd=tmp_path).json
+    assert "data_destructive" in plan["required_approvals"]

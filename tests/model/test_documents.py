@@ -41,10 +41,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("[" * 150 + "]" * 150, "nested more than"),
         ("a: &a [*a]", "refers to itself"),
         ("a: 1\n---\nb: 2", "2 YAML documents"),
+        ("```yaml\na: 1\n```", "Line 1 is a Markdown fence"),
+        ("a:\n\tb: 1", "Line 2 is indented with a tab"),
+        ("a:\xa01\nb: 2", "Line 1 has a non-breaking space"),
     ],
-    ids=["repeat", "bomb", "deep", "cycle", "two"],
+    ids=["repeat", "bomb", "deep", "cycle", "two", "fence", "tab", "nbsp"],
 )
-def test_unsafe_yaml_is_refused(text, cause):
+def test_bad_yaml_is_refused_with_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         parse_yaml(text, "f")
 
