@@ -23,8 +23,11 @@ from dpone_impact_dagster.workflow.gating import observe, verdict_on
 from dpone_impact_dagster.workflow.handed import embed as embed_plan
 from dpone_impact_dagster.workflow.handed import plan_document, read_handed
 from dpone_impact_dagster.workflow.planning import plan_of, publish
+from dpone_impact_dagster.workflow.project import DEFAULT_ENVIRONMENT
 from dpone_impact_dagster.workflow.proposal import Proposal
 from dpone_impact_dagster.workflow.workbench import Workbench
+
+_LINK = "Or in Dagster"
 
 
 def plan(
@@ -54,14 +57,14 @@ def plan(
                 if bench.project.declared and not proposal.policy.enforced:
                     observe(bench, made, verdict_on(bench, proposal, made))
         saved = output if format == Format.JSON else None
-        steps = _how_to_approve(bench, proposal, made, saved) if made.status == "planned" else []
+        steps = _how_to_approve(bench, proposal, made, saved) if made.status == "planned" else {}
         out.show(
             plan_document(
                 made, proposal.manifest, output.parent if output else Path(), for_dpone=embed
             )
             if format == Format.JSON
             else None,
-            lambda: _with_graph(plan_page(made, steps), made, format),
+            lambda: _with_graph(plan_page(made, _labelled(steps)), made, format),
             lambda: _html(bench, proposal, made, verdict_on(bench, proposal, made), steps),
         )
     raise typer.Exit(2 if made.status == "blocked" else 0)
@@ -95,11 +98,11 @@ def gate(
         steps = (
             _how_to_approve(bench, proposal, fresh, impact)
             if awaited and fresh.status == "planned"
-            else []
+            else {}
         )
         out.show(
             gate_document(fresh, verdict),
-            lambda: _with_graph(verdict_page(fresh, verdict, steps), fresh, format),
+            lambda: _with_graph(verdict_page(fresh, verdict, _labelled(steps)), fresh, format),
             lambda: _html(bench, proposal, fresh, verdict, steps),
         )
     raise typer.Exit(2 if verdict.status == "blocked" else 0)
@@ -133,33 +136,33 @@ def consumers(
 
 def _how_to_approve(
     bench: Workbench, proposal: Proposal, made: Plan, saved: Path | None
-) -> list[str]:
+) -> dict[str, str]:
+    """Commands to run in turn, or a link, by their labels."""
     if not (proposal.policy.enforced and (made.required_approvals or made.required_owners)):
-        return []
+        return {}
     project = bench.project
-    chosen = ["--environment", project.environment] if len(project.config.environments) > 1 else []
+    which = ["--pack", os.path.relpath(proposal.path)]
+    if len(project.config.environments) > 1 or project.environment != DEFAULT_ENVIRONMENT:
+        which += ["--environment", project.environment]
     sign = ["--sign", "KEY"] if proposal.policy.approval.allowed_signers else []
-    approve = [
-        "dpone-impact",
-        "approve",
-        "--pack",
-        os.path.relpath(proposal.path),
-        *chosen,
-        "--by",
-        "NAME",
-        *sign,
-    ]
+    approve = ["dpone-impact", "approve", *which, "--by", "NAME", *sign]
     if project.declared:
-        steps = [f"Approve it: {shlex.join(approve)}"]
-        link = (
-            Launchpad(project.dagster_url).approve(made)
-            if project.dagster_url and not sign
-            else None
-        )
-        return steps + ([f"Or in Dagster: {link}"] if link else [])
+        steps = {"Approve it": shlex.join(approve)}
+        if project.dagster_url and not sign:
+            steps[_LINK] = Launchpad(project.dagster_url).approve(made)
+        return steps
     approve += ["--impact", str(saved or "impact.json"), "--output", "approval.yaml"]
-    first = [] if saved else ["Save this plan: add --format json --output impact.json"]
-    return [*first, f"Approve it: {shlex.join(approve)}"]
+    if saved:
+        return {"Approve it": shlex.join(approve)}
+    setting = ["--engine", proposal.migration.engine]
+    if proposal.manifest:
+        setting = ["--manifest", os.path.relpath(proposal.manifest)]
+    save = ["dpone-impact", "plan", *which, *setting, "--format", "json", "--output", "impact.json"]
+    return {"Save this plan": shlex.join(save), "Approve it": shlex.join(approve)}
+
+
+def _labelled(steps: dict[str, str]) -> list[str]:
+    return [f"{label}: {step}" for label, step in steps.items()]
 
 
 def _with_graph(page: Page, made: Plan, format: Format) -> Page:
@@ -171,11 +174,10 @@ def _with_graph(page: Page, made: Plan, format: Format) -> Page:
 
 
 def _html(
-    bench: Workbench, proposal: Proposal, made: Plan, verdict: Verdict, steps: list[str]
+    bench: Workbench, proposal: Proposal, made: Plan, verdict: Verdict, steps: dict[str, str]
 ) -> str:
     from dpone_impact_dagster.report.html import as_html
 
     record = bench.history.latest(proposal.name, ("rehearsed",), proposal.pack_id)
-    return as_html(
-        made, verdict, record.rehearsal if record else None, steps[-1] if steps else None
-    )
+    hint = steps.get(_LINK) or " && ".join(steps.values())
+    return as_html(made, verdict, record.rehearsal if record else None, hint)

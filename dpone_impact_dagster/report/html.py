@@ -58,10 +58,9 @@ def as_html(
     plan: Plan,
     verdict: Verdict | None = None,
     rehearsal: Rehearsal | None = None,
-    approve_hint: str | None = None,
+    approve_hint: str = "",
 ) -> str:
-    """`approve_hint` is a web address or a command, with or without a label such as "Run: "."""
-    hint = re.sub(r"^[A-Z][a-zA-Z ]*: ", "", approve_hint or "")
+    """`approve_hint` is a web address or a command."""
     # What happened to other SQL says nothing about this.
     rehearsal = rehearsal if rehearsal and rehearsal.pack_id == plan.pack_id else None
     rows = _rows(plan)
@@ -74,8 +73,8 @@ def as_html(
             verdict=verdict,
             rehearsal=rehearsal,
             situation=situation(plan, verdict, rehearsal),
-            hint=hint,
-            hint_is_link=bool(re.fullmatch(r"https?://\S+", hint)),
+            hint=approve_hint,
+            hint_is_link=bool(re.fullmatch(r"https?://\S+", approve_hint)),
             changes=sorted(plan.subjects, key=lambda s: -SEVERITIES.index(s.severity)),
             picture=Markup(as_svg(plan)),
             owners=_owners(rows),

@@ -1,6 +1,8 @@
 """The specification's flow, with files and flags and no project."""
 
 import json
+import re
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -310,3 +312,14 @@ def test_each_format_names_the_consumer_and_goes_to_the_output_file(flow, form):
 @pytest.mark.parametrize("arguments", [["plan"], ["plan", "--nope"], ["plan", "--pack", "no.sql"]])
 def test_bad_usage_exits_1_because_2_means_blocked(flow, arguments):
     assert cli(*arguments, cwd=flow.root).code == 1
+
+
+@pytest.mark.parametrize("where", [[], ["--environment", "staging"]])
+def test_the_commands_that_a_plan_suggests_approve_it(tmp_path, where):
+    write(tmp_path / "drop it.sql", "ALTER TABLE shop.orders DROP COLUMN note;")
+    given = ["drop it.sql", "--engine", "duckdb", *where]
+    for command in re.findall(
+        r"(?:plan|it): dpone-impact (.*)", cli("plan", *given, cwd=tmp_path).out
+    ):
+        assert cli(*shlex.split(command), cwd=tmp_path).code == 0
+    assert cli("gate", *given, "--approval", "approval.yaml", cwd=tmp_path).code == 0

@@ -140,8 +140,8 @@ def test_a_rehearsal_shows_only_for_the_sql_that_was_rehearsed(show):
 @pytest.mark.parametrize(
     ("hint", "links", "commands"),
     [
-        ("Or in Dagster: http://localhost/a?b=1&c=2", ["http://localhost/a?b=1&c=2"], []),
-        ("Approve it: dpone-impact approve --by NAME", [], ["dpone-impact approve --by NAME"]),
+        ("http://localhost/a?b=1&c=2", ["http://localhost/a?b=1&c=2"], []),
+        ("dpone-impact approve --by NAME", [], ["dpone-impact approve --by NAME"]),
         ("javascript:void(0)", [], ["javascript:void(0)"]),
     ],
 )
