@@ -1,0 +1,63 @@
+"""Each folder here was written by a release. Never regenerate one; add the next beside it."""
+
+import shutil
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from dpone_impact_dagster.workflow.project import Project
+from dpone_impact_dagster.workflow.workbench import Workbench
+from tests.shop import cli
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
+def project(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "project")
+    sql(folder, (folder / "warehouse.sql").read_text())
+    return folder
+
+
+def sql(project, text):
+    with duckdb.connect(project / "warehouse.duckdb") as database:
+        return database.execute(text).fetchall()
+
+
+def answer(project, *arguments):
+    return cli(*arguments, "--format", "json", cwd=project).json
+
+
+def test_every_record_and_plan_opens(project):
+    history = Workbench(Project.at(project)).history
+    records = [record for name in history.migrations for record in history.records(name)]
+    assert len(records) == len(list(project.glob("evidence/history/*/*")))
+    plans = {record.impact_plan_id for record in records if record.kind == "planned"}
+    assert len([plan for plan in map(history.store.plan, plans) if plan]) == 3
+
+
+def test_the_ledger_alone_knows_what_was_applied(project):
+    shutil.rmtree(project / "evidence/history")
+    assert answer(project, "apply", "1_applied", "--execute")["status"] == "already_applied"
+
+
+def test_a_started_migration_resumes(project):
+    assert answer(project, "apply", "2_half_done", "--execute")["status"] == "applied"
+    assert sql(project, "FROM shop.orders") == [(1, 70)]
+
+
+@pytest.mark.parametrize("without", ["approvals", "evidence/history"])
+def test_an_approval_still_matches_its_plan(project, without):
+    shutil.rmtree(project / without)
+    assert answer(project, "gate", "3_approved")["status"] == "allowed"
+
+
+def test_a_baseline_still_catches_drift(project):
+    sql(project, "UPDATE shop.payments SET amount = 1")
+    assert (
+        answer(project, "contract", "check", "contracts/payments.odcs.yaml")["status"] == "failed"
+    )
+
+
+def test_the_contract_in_force_outlives_its_file(project):
+    (project / "contracts/payments.odcs.yaml").unlink()
+    assert answer(project, "gate", "payments.odcs")["status"] == "blocked"
