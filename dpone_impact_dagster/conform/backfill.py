@@ -52,7 +52,8 @@ class Backfill(Loading):
         target = self.spec.target
         # PostgreSQL would cut a name of more than 63 bytes short.
         stem = target.name.encode()[:44].decode(errors="ignore")
-        stem += f"_v{self.versions[-1].major}" * bool(self.spec.held)
+        if self.spec.held:
+            stem += f"_v{self.versions[-1].major}"
         return TableName(stem + TALLY_SUFFIX, target.schema, target.database)
 
     @property
@@ -66,10 +67,8 @@ class Backfill(Loading):
             yield f"CREATE {'DATABASE' if self.clickhouse else 'SCHEMA'} IF NOT EXISTS {home}"
         lines = [self._definition(column) for column in self.layout.columns]
         if self.layout.is_versioned:
-            lines.append(
-                f"{dialect.quote(VERSION_COLUMN)} {self.version_type}"
-                + " NOT NULL" * (not self.clickhouse)
-            )
+            constraint = "" if self.clickhouse else " NOT NULL"
+            lines.append(f"{dialect.quote(VERSION_COLUMN)} {self.version_type}{constraint}")
         key, layout = ", ".join(self.identity), ""
         if self.clickhouse:
             layout = f" ENGINE = MergeTree ORDER BY {f'({key})' if key else 'tuple()'}"
@@ -110,12 +109,12 @@ class Backfill(Loading):
         number = "UInt64" if self.clickhouse else "BIGINT"
         kinds = (self.text, number, number, number)
         columns = ", ".join(map("{} {}".format, TALLY_COLUMNS, kinds))
-        layout = " ENGINE = MergeTree ORDER BY tuple()" * self.clickhouse
+        layout = " ENGINE = MergeTree ORDER BY tuple()" if self.clickhouse else ""
         yield f"CREATE TABLE {self._tally_sql} ({columns}){layout}"
 
     def _definition(self, column: Column) -> str:
         spelling = column_type(column.field, self.dialect, nullable=not column.required)
-        constraint = " NOT NULL" * (column.required and not self.clickhouse)
+        constraint = " NOT NULL" if column.required and not self.clickhouse else ""
         return f"{self.dialect.quote(column.name)} {spelling}{constraint}"
 
     def _shortfalls(self) -> Iterator[tuple[str, str]]:

@@ -104,9 +104,10 @@ def spelt(value: ValueType, dialect: Dialect) -> str:
 
 
 def _integer(bits: int, unsigned: bool, engine: str) -> str:
+    prefix = "U" if unsigned else ""
     if engine == "clickhouse":
-        return f"{'U' * unsigned}Int{bits}"
+        return f"{prefix}Int{bits}"
     if engine == "duckdb":
-        return "U" * unsigned + _INTEGERS[bits]
+        return prefix + _INTEGERS[bits]
     bits = max(16, bits * 2 if unsigned else bits)
     return _INTEGERS[bits] if bits <= 64 else "DECIMAL(39, 0)"

@@ -1,6 +1,5 @@
 """From a field in one version to the same field in a later one. Nothing is guessed."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.conform.column_types import (
@@ -10,39 +9,21 @@ from dpone_impact_dagster.conform.column_types import (
     spelt,
     stored_type,
 )
-from dpone_impact_dagster.conform.numbers import Misfit, rescaled, unit_factor
-from dpone_impact_dagster.contracts.contract import UTC, Field
+from dpone_impact_dagster.conform.numbers import rescaled, unit_factor
+from dpone_impact_dagster.conform.times import at_midnight, rezoned
+from dpone_impact_dagster.conform.values import Conversion
+from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.contracts.differences import Subject
 from dpone_impact_dagster.contracts.evolution import field_changes
-from dpone_impact_dagster.contracts.meanings import meaning_version, null_meaning
+from dpone_impact_dagster.contracts.meanings import meaning_changes, meaning_version, null_meaning
 from dpone_impact_dagster.contracts.thresholds import as_number, value_key
 from dpone_impact_dagster.contracts.units import unit_text
 from dpone_impact_dagster.contracts.value_types import Kind
-from dpone_impact_dagster.contracts.zones import TimeSql, is_zone
 from dpone_impact_dagster.dialects import Dialect
 
 _RESHAPING = ("change_type", "change_unit", "change_time_zone", "change_null_meaning")
-_ZONED_TYPE = {
-    "duckdb": "typeof({}) {} 'TIMESTAMP WITH TIME ZONE'",
-    "postgres": "CAST(pg_typeof({}) AS TEXT) {} 'timestamp with time zone'",
-}
-
-
-class Conversion(Struct, frozen=True):
-    """`how` is empty for a plain copy. `skipped` and `repeated` find clock changes' times."""
-
-    sql: str
-    how: str = ""
-    misfits: tuple[Misfit, ...] = ()
-    skipped: str = ""
-    repeated: str = ""
-    # The old column, where the result is NULL exactly when that is.
-    passes_null: str = ""
-
-    @property
-    def is_null(self) -> str:
-        """Where it can, it spares the conversion, which a value that is out of range would fail."""
-        return f"{self.passes_null or self.sql} IS NULL"
+_CUT_SHORT = {Kind.INTEGER: "is not a whole number in range", Kind.DATE: "has a time of day"}
+_UUID_LENGTH = 36
 
 
 def holds_the_same(old: Field, new: Field) -> bool:
@@ -88,24 +69,39 @@ def defaulted(field: Field, dialect: Dialect) -> Conversion:
 
 
 def _value(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
+    conversion = _by_kind(column, old, new, dialect)
+    if old.physical_type or old.type.kind not in _CUT_SHORT:
+        return conversion
+    # A logical type does not say how the column is stored, and the engine would cut it to fit.
+    lost = f"{_cast(column, old, dialect)} <> {column}"
+    problem = f"{_CUT_SHORT[old.type.kind]}. Declare its physicalType"
+    return replace(conversion, misfits=((lost, problem), *conversion.misfits))
+
+
+def _by_kind(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
     kinds = old.type.kind, new.type.kind
     if kinds == (Kind.TIMESTAMP, Kind.TIMESTAMP):
-        return _time(column, old, new, dialect)
+        return rezoned(column, old, new, dialect)
+    if kinds == (Kind.DATE, Kind.TIMESTAMP) and old.zone in (None, new.zone):
+        return at_midnight(column, new, dialect)
+    if not {Kind.LIST, Kind.TIMESTAMP} & set(kinds) and _changes_zone(old, new):
+        raise Unconvertible("its zone changes, but it is not stored as a timestamp")
+    factor = unit_factor(old, new)
     if old.type.is_number and new.type.is_number:
-        factor = unit_factor(old, new)
         sql, misfits = rescaled(column, old, new, factor, dialect.engine)
         units = (unit_text(field.custom.get("unit")) for field in (old, new))
         if (sql, old.type) != (column, new.type):
             sql = _cast(sql, new, dialect)
         return Conversion(sql, " to ".join(units) if factor != 1 else "", tuple(misfits))
-    if unit_factor(old, new) != 1:
+    if factor != 1:
         raise Unconvertible("its unit changes, but it is not one number in both versions")
     if kinds == (Kind.TEXT, Kind.TEXT):
         return _text(column, old, new, dialect)
-    to_text = kinds[0] in (Kind.INTEGER, Kind.UUID) and kinds[1] == Kind.TEXT
-    if (to_text and (new.type.size or 40) >= 40) or kinds == (Kind.BOOLEAN, Kind.INTEGER):
-        sql = column if to_text else f"CAST({column} AS INTEGER)"
-        return Conversion(_cast(column if dialect.engine == "clickhouse" else sql, new, dialect))
+    if kinds[1] == Kind.TEXT and _fits_as_text(old, new):
+        return Conversion(_cast(column, new, dialect))
+    if kinds == (Kind.BOOLEAN, Kind.INTEGER):
+        number = column if dialect.engine == "clickhouse" else f"CAST({column} AS INTEGER)"
+        return Conversion(_cast(number, new, dialect))
     if kinds == (Kind.LIST, Kind.LIST) and (items := _items(old, new)):
         if _value(column, *items, dialect).how:
             raise Unconvertible("the items of a list are not converted")
@@ -116,6 +112,21 @@ def _value(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
     raise Unconvertible(f"{before} to {after} can lose or misread values. Declare the same type")
 
 
+def _changes_zone(old: Field, new: Field) -> bool:
+    return any(c.rule == "change_time_zone" for c in meaning_changes(Subject(), old, new))
+
+
+def _fits_as_text(old: Field, new: Field) -> bool:
+    """Only integers and UUIDs are spelt the same way by every engine and session."""
+    if old.type.kind == Kind.INTEGER:
+        longest = len(str(-(2 ** (old.type.size or 64))))
+    elif old.type.kind == Kind.UUID:
+        longest = _UUID_LENGTH
+    else:
+        return False
+    return new.type.size is None or new.type.size >= longest
+
+
 def _items(old: Field, new: Field) -> tuple[Field, Field] | None:
     before, after = item_of(old), item_of(new)
     return (before, after) if before and after and before.type == after.type else None
@@ -123,56 +134,17 @@ def _items(old: Field, new: Field) -> tuple[Field, Field] | None:
 
 def _text(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
     longest = old.type.size or as_number(old.options.get("maxLength"))
+    # A logical string may be stored as a UUID or an enum, which does not compare with text.
+    sql = column if old.physical_type else _cast(column, new, dialect)
     if new.type.size is None or (old.type.size and old.type.size <= new.type.size):
-        return Conversion(column)
+        return Conversion(sql)
     if old.physical_type and not (longest and longest <= new.type.size):
         raise Unconvertible(
             f"{old.physical_type} to {new.physical_type} can cut text short. Declare a longer "
             "type, or a 'maxLength' on the old field"
         )
     length = "lengthUTF8" if dialect.engine == "clickhouse" else "length"
-    return Conversion(column, misfits=((f"{length}({column}) > {new.type.size}", "is too long"),))
-
-
-def _time(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
-    before, after = (stored_type(field, dialect.engine) for field in (old, new))
-    if (before.scale or 0) > (after.scale or 0) and old.physical_type:
-        raise Unconvertible(
-            f"{old.physical_type} to {new.physical_type} can lose parts of a second. "
-            "Declare the same precision"
-        )
-    for zone in filter(None, (old.zone, new.zone)):
-        if not is_zone(zone):
-            raise Unconvertible(f"{zone!r} is not a zone. Declare one such as Europe/Berlin")
-    times, misfits = TimeSql(dialect, max(before.scale or 0, after.scale or 0)), []
-    if test := _ZONED_TYPE.get(dialect.engine):
-        # Were the contract wrong in this, the engine would fall back on the session's zone.
-        problem = f"is stored {'without' if before.zoned else 'with'} a zone, unlike its contract"
-        misfits.append((test.format(column, "<>" if before.zoned else "="), problem))
-    stored = times.stored_instant(column) if before.zoned else times.stored_wall(column)
-    if (before.scale or 0) > (after.scale or 0):
-        coarse = TimeSql(dialect, after.scale or 0).truncated(column)
-        misfits.append((f"{coarse} <> {column}", "has finer parts of a second"))
-    if before.zoned == after.zoned and (after.zoned or old.zone == new.zone):
-        return Conversion(stored, misfits=tuple(misfits))
-    for field, value, which in ((old, before, "old"), (new, after, "new")):
-        if not (value.zoned or field.zone):
-            raise Unconvertible(
-                f"the {which} field names no time zone. Declare its "
-                "'logicalTypeOptions.defaultTimezone', even for UTC"
-            )
-    instant = stored if before.zoned else times.to_instant(stored, str(old.zone))
-    sql = instant if after.zoned else times.to_wall(instant, str(new.zone))
-    ends = [
-        ("an instant" if v.zoned else f"{f.zone} time") for f, v in ((old, before), (new, after))
-    ]
-    conversion = Conversion(sql, " to ".join(ends), tuple(misfits))
-    if before.zoned or old.zone == UTC:
-        return conversion
-    zone = str(old.zone)
-    return replace(
-        conversion, skipped=times.skipped(stored, zone), repeated=times.repeated(stored, zone)
-    )
+    return Conversion(sql, misfits=((f"{length}({sql}) > {new.type.size}", "is too long"),))
 
 
 def _promoted(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
@@ -182,7 +154,7 @@ def _promoted(column: str, old: Field, new: Field, dialect: Dialect) -> Conversi
     if dialect.engine == "clickhouse":
         sql = f"CAST(if({column} IS NULL, [], [assumeNotNull({one.sql})]) AS {list_type})"
     else:
-        otherwise = f" ELSE CAST(ARRAY[] AS {list_type})" * new.required
+        otherwise = f" ELSE CAST(ARRAY[] AS {list_type})" if new.required else ""
         listed = f"CAST(ARRAY[{one.sql}] AS {list_type})"
         sql = f"CASE WHEN {column} IS NOT NULL THEN {listed}{otherwise} END"
     return replace(one, sql=sql, how=", ".join(filter(None, (one.how, "a list of one"))))

@@ -7,9 +7,9 @@ from msgspec import Struct
 from dpone_impact_dagster.conform.column_types import Unconvertible, column_type
 from dpone_impact_dagster.conform.conversions import convert, holds_the_same, overridden
 from dpone_impact_dagster.conform.layout import successors
-from dpone_impact_dagster.conform.numbers import Misfit
 from dpone_impact_dagster.conform.script import Script, column_comment, problems, update
 from dpone_impact_dagster.conform.spec import Spec
+from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.errors import InputError, Refusal
@@ -93,7 +93,7 @@ def _replacement(spec: Spec, old: Field, new: Field) -> Replacement:
         conversion = overridden(sql, new, dialect)
     else:
         conversion = convert(dialect.quote(old.name), old, new, dialect)
-    missing = [(conversion.is_null, "is NULL, and is required")] * new.required
+    missing = [(conversion.is_null, "is NULL, and is required")] if new.required else []
     return Replacement(
         name=new.name,
         type=column_type(new, dialect, nullable=not new.required),
@@ -106,7 +106,7 @@ def _replacement(spec: Spec, old: Field, new: Field) -> Replacement:
 def _expand(old: Retirement, dialect: Dialect, served: str) -> Iterator[str]:
     new, notice = old.replacement, "Deprecated, and to be removed."
     if new:
-        default = f" DEFAULT {new.value}" * (dialect.engine == "clickhouse")
+        default = f" DEFAULT {new.value}" if dialect.engine == "clickhouse" else ""
         column = f"{dialect.quote(new.name)} {new.type}{default}"
         yield f"ALTER TABLE {dialect.quote_table(old.table)} ADD COLUMN {column}"
         yield _fill(old.table, new, dialect)

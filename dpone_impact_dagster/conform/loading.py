@@ -29,7 +29,8 @@ class Loading:
         whole = "Int32" if self.clickhouse else "INTEGER"
         self.version_type = self.text if self.version_is_text else whole
         names = [column.name for column in layout.key]
-        names += [VERSION_COLUMN] * (layout.is_versioned and bool(names))
+        if names and layout.is_versioned:
+            names.append(VERSION_COLUMN)
         self.identity = [self.dialect.quote(name) for name in names]
 
     def is_resident(self, position: int) -> bool:
@@ -74,7 +75,9 @@ class Loading:
 
     def identity_values(self, position: int) -> list[str]:
         values = [column.fills[position].sql for column in self.layout.key]
-        return values + [self.version_value(position)] * (len(self.identity) - len(values))
+        if values and self.layout.is_versioned:
+            values.append(self.version_value(position))
+        return values
 
     def obstacles(self, *, extended: bool) -> str | None:
         """A query for what would be lost or misread, or None where nothing can be."""

@@ -10,13 +10,12 @@ from dpone_impact_dagster.conform.column_types import (
     Unconvertible,
     stored_type,
 )
+from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field, plain
 from dpone_impact_dagster.contracts.thresholds import as_number
 from dpone_impact_dagster.contracts.units import read_unit, same_unit, unit_text
 from dpone_impact_dagster.contracts.value_types import Kind, ValueType
 
-# An SQL condition, and what is wrong with a row that meets it.
-Misfit = tuple[str, str]
 _Range = tuple[Fraction, Fraction]
 
 
@@ -58,11 +57,10 @@ def rescaled(
     misfits, scale = [], _scale(before)
     if (room := _scale(after)) is not None:
         if scale is None:
-            kept = room - digits if digits else room
-            exact = f"CAST({value} AS DECIMAL)" if engine == "postgres" else value
-            kept += 0 if digits else len(str(factor)) - len(str(factor).rstrip("0"))
-            kept = kept if engine == "postgres" else min(kept, USUAL_SCALE)
-            misfits.append((f"round({exact}, {kept}) <> {exact}", "has too many decimals"))
+            # Each zero at the end of a whole factor makes room for one more decimal.
+            zeros = 0 if digits else len(str(factor)) - len(str(factor).rstrip("0"))
+            problem = "has too many decimals. Declare its physicalType"
+            misfits.append((_finer_than(room - digits + zeros, value, engine), problem))
         elif (needed := _decimals(factor / 10**scale) or 0) > room:
             raise Unconvertible(f"{lossy} decimals. Declare a decimal with a scale of {needed}")
     if limits := _range(after):
@@ -76,7 +74,7 @@ def rescaled(
                     "on the old field"
                 )
             misfits.append((_outside(value, low, high, before, engine), "is out of range"))
-    if factor == 1 and (scale is not None or engine != "clickhouse"):
+    if factor == 1 and scale is not None:
         return value, misfits
     return _times(value, scale, factor, engine), misfits
 
@@ -101,22 +99,41 @@ def _as_float(
     if factor != 1:
         clickhouse = engine == "clickhouse"
         value = f"toFloat64({value})" if clickhouse else f"CAST({value} AS DOUBLE PRECISION)"
-        value += f" * {factor.numerator}" * (factor.numerator != 1)
-        value += f" / {factor.denominator}" * (factor.denominator != 1)
+        if factor.numerator != 1:
+            value += f" * {factor.numerator}"
+        if factor.denominator != 1:
+            value += f" / {factor.denominator}"
     return value, misfits
 
 
 def _times(value: str, scale: int | None, factor: Fraction, engine: str) -> str:
-    if engine == "postgres":
-        wide = f"CAST({value} AS DECIMAL)"
-    elif engine == "duckdb":
-        wide = f"CAST({value} AS DECIMAL({WIDEST}, {USUAL_SCALE if scale is None else scale}))"
-    elif scale is None:
-        # By way of text, because ClickHouse turns the float 0.29 into 0.289999999.
-        wide = f"toDecimal128(toString({value}), {USUAL_SCALE})"
-    else:
-        wide = f"toDecimal128({value}, {scale})"
+    wide = _widened(value, scale, engine)
     return wide if factor == 1 else f"{wide} * {_literal(factor, engine)}"
+
+
+def _widened(value: str, scale: int | None, engine: str) -> str:
+    """As the widest decimal. A number of no stated scale may be stored as a float."""
+    if scale is None:
+        # By way of text, or the float 0.29 would become 0.289999999.
+        value, scale = _as_text(value, engine), USUAL_SCALE
+    if engine == "clickhouse":
+        return f"toDecimal128({value}, {scale})"
+    size = "" if engine == "postgres" else f"({WIDEST}, {scale})"
+    return f"CAST({value} AS DECIMAL{size})"
+
+
+def _finer_than(decimals: int, value: str, engine: str) -> str:
+    """Whether a number of no stated scale has more decimals than that."""
+    if engine == "postgres":
+        # It has no `round` to so many places for a float.
+        value = _widened(value, None, engine)
+    else:
+        decimals = min(decimals, USUAL_SCALE)
+    return f"round({value}, {decimals}) <> {value}"
+
+
+def _as_text(value: str, engine: str) -> str:
+    return f"toString({value})" if engine == "clickhouse" else f"CAST({value} AS VARCHAR)"
 
 
 def _outside(value: str, low: Fraction, high: Fraction, held: ValueType, engine: str) -> str:

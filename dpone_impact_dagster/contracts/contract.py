@@ -16,11 +16,17 @@ Custom = dict[str, Any]
 
 LIST_ITEM = "[]"
 UTC = "UTC"
+_UTC_NAMES = {"utc", "uct", "z", "zulu", "universal", "gmt", "gmt0", "+00:00", "utc+0"}
 
 
 def plain(word: object) -> str:
     """`breachAction`, `breach_action` and `Breach action` are one word."""
     return re.sub(r"[\W_]+", "", str(word)).lower()
+
+
+def zone_name(written: object) -> str:
+    name = str(written).strip()
+    return UTC if name.lower().removeprefix("etc/") in _UTC_NAMES else name
 
 
 class Threshold(Struct, frozen=True):
@@ -86,7 +92,15 @@ class Field(Struct, frozen=True, kw_only=True):
         # ClickHouse's types cannot tell the two apart.
         if flag is not None and (engine == "clickhouse" or not self.physical_type):
             return bool(flag)
+        if engine == "clickhouse" and self.type.zone and zone_name(self.type.zone) == UTC:
+            # A UTC column is how it keeps another zone's clock.
+            return self.zone in (None, UTC)
         return self.type.zoned
+
+    @property
+    def is_utc_in_any_type(self) -> bool:
+        """It leaves its type open, and in UTC a time means the same with a zone and without."""
+        return self.zone == UTC and not self.physical_type
 
     @property
     def item(self) -> "Field | None":

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from dpone_impact_dagster.contracts import odcs
 from dpone_impact_dagster.contracts.contract import (
     LIST_ITEM,
-    UTC,
     Contract,
     Custom,
     Field,
@@ -25,6 +24,7 @@ from dpone_impact_dagster.contracts.contract import (
     is_yes,
     listed,
     plain,
+    zone_name,
 )
 from dpone_impact_dagster.contracts.thresholds import value_key
 from dpone_impact_dagster.contracts.value_types import (
@@ -42,7 +42,6 @@ Mapping = dict[str, Any]
 # A mistake in these cannot hide a promise, so only `lint` stops at it.
 _DESCRIPTIVE = {"servers", "price", "roles", "support", "team", "description", "context", "tags"}
 _DESCRIPTIVE |= {"authoritativeDefinitions", "examples", "synonyms", "dimension"}
-_UTC_NAMES = {"utc", "uct", "z", "zulu", "universal", "gmt", "gmt0", "+00:00", "utc+0"}
 
 
 def is_contract_file(path: Path) -> bool:
@@ -76,11 +75,6 @@ def read_with_problems(path: Path) -> tuple[Contract | None, list[odcs.Problem]]
     contract = _contract(document, str(path))
     ambiguities = list(_ambiguities(contract.tables))
     return (None if ambiguities else contract), problems + ambiguities
-
-
-def zone_name(written: object) -> str:
-    name = str(written).strip()
-    return UTC if name.lower().removeprefix("etc/") in _UTC_NAMES else name
 
 
 def _is_fatal(problem: odcs.Problem) -> bool:

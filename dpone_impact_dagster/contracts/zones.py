@@ -35,11 +35,13 @@ class TimeSql(Struct, frozen=True):
     def stored_instant(self, column: str) -> str:
         return f"toDateTime64({column}, {self.digits}, 'UTC')" if self._clickhouse else column
 
-    def stored_wall(self, column: str) -> str:
+    def stored_wall(self, column: str, *, in_utc: bool = False) -> str:
+        """With `in_utc`, a ClickHouse column that names a zone is read on UTC's clock instead."""
         if not self._clickhouse:
             return column
         # ClickHouse has only instants. It shows them in the column's zone, or else the server's.
-        zone = f"if(toTypeName({column}) LIKE '%''%', timezoneOf({column}), serverTimezone())"
+        own = "'UTC'" if in_utc else f"timezoneOf({column})"
+        zone = f"if(toTypeName({column}) LIKE '%''%', {own}, serverTimezone())"
         return f"toDateTime64(toString({column}, {zone}), {self.digits}, 'UTC')"
 
     def to_wall(self, instant: str, zone: str) -> str:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dpone_impact_dagster.changes import read_migration
-from tests.conform.warehouse import ID, moment, quantity
+from tests.conform.warehouse import ID, Warehouse, kept_running, moment, quantity, utc
 from tests.contracts.documents import column, custom
 
 # Each with the two days of 2024 on which its clocks change. Lord Howe's move by half an hour.
@@ -159,6 +159,61 @@ def test_contracts_with_only_logical_types_convert_too(anywhere):
     ]
 
 
+def test_a_logical_type_takes_the_column_as_it_is_stored(anywhere):
+    key = "00000000-0000-0000-0000-000000000001"
+    described = [
+        column("id", None, "string", primaryKey=True),
+        column("price", None, "number"),
+        column("seen", None, "timestamp", {"defaultTimezone": "UTC"}),
+        column("sent", None, "timestamp", {"defaultTimezone": "UTC", "timezone": True}),
+    ]
+    types = {"id": "UUID", "price": "real", "seen": "timestamptz", "sent": "timestamp"}
+    stored = [column(*pair) for pair in types.items()]
+    noon = utc(2024, 7, 15, 12)
+    row = key, "12345.25", noon, "2024-07-15 12:00:00", "2024-07-15", -7
+    anywhere.create("raw.orders_v1", [*stored, column("day", "date"), column("n", "int")])
+    anywhere.create("raw.orders_v2", [*stored, column("day", "timestamp"), column("n", "text")])
+    old = column("day", None, "date"), column("n", None, "integer")
+    anywhere.version(*described, *old, rows=[row], create=False)
+    new = column("day", None, "timestamp"), column("n", "varchar(32)")
+    anywhere.version(*described, *new, create=False)
+    run_in_another_zone(anywhere)
+    assert anywhere.read("*") == [(key, Decimal("12345.25"), noon, noon, utc(2024, 7, 15), "-7")]
+
+
+def test_a_single_precision_float_gains_no_digits(warehouse):
+    warehouse.version(ID, column("x", "real"), rows=[(1, "19.99")])
+    warehouse.versions.clear()
+    warehouse.version(ID, column("x", None, "number"), create=False)
+    run_in_another_zone(warehouse)
+    assert warehouse.read("x") == [(Decimal("19.99"),)]
+
+
+def test_a_value_is_not_cut_to_fit_its_logical_type(anywhere):
+    anywhere.create("raw.orders_v1", [ID, column("n", "decimal(9,2)"), column("at", "timestamp")])
+    described = column("n", None, "integer"), column("at", None, "date")
+    rows = [(1, "1.5", "2024-07-15 12:00:00"), (2, "2", "2024-07-15 00:00:00"), (3, None, None)]
+    anywhere.version(ID, *described, rows=rows, create=False)
+    assert anywhere.conform().code == 0
+    [check] = read_migration(anywhere.root / "migrations/1_conform.sql").phases[0].validations
+    assert sorted(anywhere.db.rows(check.sql)) == [
+        ("raw.orders_v1: at has a time of day. Declare its physicalType", 1),
+        ("raw.orders_v1: n is not a whole number in range. Declare its physicalType", 1),
+    ]
+
+
+def test_a_utc_column_of_clickhouse_can_hold_another_zones_clock(clickhouse_db, tmp_path):
+    def at(zone):
+        return column("at", "DateTime('UTC')", "timestamp", {"defaultTimezone": zone})
+
+    with kept_running(clickhouse_db):
+        warehouse = Warehouse(tmp_path, clickhouse_db)
+        warehouse.version(ID, at("Europe/Berlin"), rows=[(1, "2024-07-15 12:00:00")])
+        warehouse.version(ID, at("UTC"), rows=[(2, "2024-07-15 12:00:00")])
+        run_in_another_zone(warehouse)
+        assert warehouse.read("at") == [(utc(2024, 7, 15, 10),), (utc(2024, 7, 15, 12),)]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
@@ -166,6 +221,10 @@ def test_contracts_with_only_logical_types_convert_too(anywhere):
         (moment("x", "timestamptz"), moment("x", "timestamp"), "new field names no time zone"),
         (moment("x", "timestamp", "CET"), moment("x", "timestamptz"), "'CET' is not a zone"),
         (moment("x", "timestamp"), moment("x", "timestamp(0)"), "parts of a second"),
+        (moment("x", "text", "Europe/Berlin"), moment("x", "text", "UTC"), "its zone changes"),
+        (moment("x", "int", "Europe/Berlin"), moment("x", "bigint", "UTC"), "its zone changes"),
+        (column("x", "date"), moment("x", "timestamptz"), "which instant"),
+        (column("x", "bigint"), column("x", "varchar(10)"), "lose or misread"),
         (quantity("x", "int", "beans"), quantity("x", "int", "USD"), "'beans' is not known"),
         (quantity("x", "int", "EUR"), quantity("x", "int", "USD"), "no constant"),
         (column("x", "int"), quantity("x", "int", "USD"), "Declare 'unit' in both"),

@@ -131,7 +131,9 @@ class Site:
             raise CannotRun(f"{name} is stored as {self._found(name).type}, not as a date or time")
         if stored.kind == Kind.TIMESTAMP and self.clickhouse:
             # All of its times are instants, so only the contract can say that one is not.
-            return not (field and field.zone) or field.is_zoned("clickhouse")
+            if field is None or field.zone is None or (stored.zone and field.is_utc_in_any_type):
+                return True
+            return field.is_zoned("clickhouse")
         return stored.zoned
 
     def _found(self, name: str) -> Column:
