@@ -68,10 +68,11 @@ def conform(
 
 
 def _page(remedy: "Remedy", written: dict[str, str]) -> Page:
+    catalog = [("Catalog", written["catalog"])] if "catalog" in written else []
     return Page(
         f"Wrote {written['migration']}",
         "good",
-        facts=[("Strategy", remedy.strategy), *(("Catalog", f) for f in [*written.values()][1:])],
+        facts=[("Strategy", remedy.strategy), *catalog],
         blocks=[
             Listing("Conversions", ("Version", "Column", "How"), remedy.conversions),
             Notes("Worth a look", remedy.notes, "warning"),

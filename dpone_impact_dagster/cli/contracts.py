@@ -67,7 +67,7 @@ def lint(
             "findings": findings,
         }
         out.show(document, lambda: lint_page(file, findings))
-    raise typer.Exit(2 * failed)
+    raise typer.Exit(2 if failed else 0)
 
 
 @contract.command()
@@ -95,7 +95,7 @@ def diff(
         }
         versions = f"{after.name or after.id} {before.version} to {after.version}"
         out.show(document, lambda: diff_page(versions, changes))
-    raise typer.Exit(2 * is_breaking(changes))
+    raise typer.Exit(2 if is_breaking(changes) else 0)
 
 
 @contract.command()
@@ -150,7 +150,9 @@ def check(
         status = _status(reports)
         out.show(_check_document(reports, status), lambda: _check_page(file, reports, status))
     unsure = strict and any(r.status != "passed" for report in reports for r in report.results)
-    raise typer.Exit(2 if status == "failed" or unsure else int(status == "error"))
+    if status == "failed" or unsure:
+        raise typer.Exit(2)
+    raise typer.Exit(1 if status == "error" else 0)
 
 
 @contract.command()
@@ -180,7 +182,7 @@ def notify(
             headline, "bad" if untold else "good", blocks=[Listing("Now", ("Who", "Result"), rows)]
         )
         out.show({"schema_version": "dpone_impact.contract_notice.v1", "sent": sent}, lambda: page)
-    raise typer.Exit(2 * untold)
+    raise typer.Exit(2 if untold else 0)
 
 
 def _status(reports: "list[TableReport]") -> str:

@@ -36,10 +36,9 @@ def fits(table: Table | None, change: Change, engine: str) -> bool:
     if change.hazard == Hazard.TABLE_GONE:
         return False
     if change.kind in ADDITIONS:
-        required = change.kind == "add_required_column"
-        return bool(
-            field and has_type(field, change, engine) and _requires(table, field) >= required
-        )
+        if field is None or not has_type(field, change, engine):
+            return False
+        return change.kind != "add_required_column" or _requires(table, field)
     if change.kind == "change_layout":
         return _has_layout(table, change)
     if field is None:

@@ -42,6 +42,8 @@ Mapping = dict[str, Any]
 # A mistake in these cannot hide a promise, so only `lint` stops at it.
 _DESCRIPTIVE = {"servers", "price", "roles", "support", "team", "description", "context", "tags"}
 _DESCRIPTIVE |= {"authoritativeDefinitions", "examples", "synonyms", "dimension"}
+# At the top of a contract, these hold for each table that does not state its own.
+_FOR_EVERY_TABLE = ("sortkey", "baseline", "validrowspercent")
 
 
 def is_contract_file(path: Path) -> bool:
@@ -104,8 +106,9 @@ def _contract(document: Mapping, source: str) -> Contract:
     engines = {server.engine for server in servers}
     engine = engines.pop() if len(engines) == 1 else ""
     entries = document.get("schema", [])
-    tables = tuple(_table(entry, ("schema", i), engine) for i, entry in enumerate(entries))
     custom = _custom(document)
+    shared = {name: custom[name] for name in _FOR_EVERY_TABLE if name in custom}
+    tables = tuple(_table(entry, ("schema", i), engine, shared) for i, entry in enumerate(entries))
     return Contract(
         source=source,
         id=document["id"],
@@ -173,10 +176,10 @@ def _server(entry: Mapping) -> Server:
     )
 
 
-def _table(entry: Mapping, place: Place, engine: str) -> Table:
+def _table(entry: Mapping, place: Place, engine: str, shared: Custom) -> Table:
     columns = entry.get("properties", [])
     fields = tuple(_field(c, (*place, "properties", i), engine) for i, c in enumerate(columns))
-    custom = _custom(entry)
+    custom = shared | _custom(entry)
 
     def ordered(flag: str, position: str) -> tuple[str, ...]:
         # Without positions the order is by name, so that moving a column changes nothing.

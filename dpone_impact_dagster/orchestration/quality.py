@@ -174,13 +174,14 @@ def _shown(
         facts["observed"] = float(result.observed)
     if actions:
         facts["actions"] = "; ".join(f"{a.action} {a.status}: {a.message}" for a in actions)
+    prefix = "Not run: " if result.status == "not_run" else ""
     grave = result.is_error or stops_the_run(result)
     return dg.AssetCheckResult(
         asset_key=asset,
         check_name=name,
         passed=result.status == "passed",
         severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
-        description=one_line("Not run: " * (result.status == "not_run") + result.message),
+        description=one_line(prefix + result.message),
         metadata=facts,
     )
 

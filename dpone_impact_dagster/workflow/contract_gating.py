@@ -121,14 +121,15 @@ def standing_of_contracts(bench: Workbench, proposal: Proposal) -> list[object]:
 def _add_process(
     review: ProcessReview, proposal: Proposal, phase: str | None, found: Obligations
 ) -> None:
-    hints = {
-        "contract.notice_missing": f" Run `dpone-impact contract notify {proposal.name}`.",
-        "contract.window_open": f" Each can run `dpone-impact acknowledge {proposal.name}`."
-        * bool(review.unanswered),
-    }
-    later = f" This holds the phase {phase}; `approve --through-phase` frees earlier ones."
     for blocker in review.blockers:
-        message = blocker.message + hints.get(blocker.code, "") + later * bool(phase)
+        message = blocker.message
+        if blocker.code == "contract.notice_missing":
+            message += f" Run `dpone-impact contract notify {proposal.name}`."
+        elif blocker.code == "contract.window_open" and review.unanswered:
+            message += f" Each can run `dpone-impact acknowledge {proposal.name}`."
+        if phase:
+            message += f" This holds the phase {phase}; "
+            message += "`approve --through-phase` frees earlier ones."
         found.blockers.append((phase, Finding(blocker.code, message)))
     deprecation = Deprecation(
         migration=proposal.name,

@@ -128,7 +128,7 @@ class Inspection(Struct, frozen=True, kw_only=True):
     def _memory_name(self, site: Site) -> str:
         parts = (self.home.name, self.contract.id, str(site.published))
         name = "+".join(quote(part, safe="") for part in parts)
-        return f"quality/{name}{'+staging' * site.is_staging}.json"
+        return f"quality/{name}+staging.json" if site.is_staging else f"quality/{name}.json"
 
 
 def stops_the_run(result: Result) -> bool:

@@ -66,7 +66,8 @@ class Responder:
         if not self.site.is_staging:
             yield from self._mark(target)
         for action in STOPS:
-            if (asking := self.asking_for(action)) and not (rejecting and action == STOPS[1]):
+            moved = rejecting and action == Action.REJECT_LOAD
+            if (asking := self.asking_for(action)) and not moved:
                 yield _taken(action, asking, "done", "the check fails the run that follows it")
 
     def to_people(

@@ -47,7 +47,7 @@ def quarantine(
     with target.lock("quarantine"), target.transaction() if target.transactional else nullcontext():
         side = _side_table(target, site)
         sql, this_batch = dialect.quote_table(side), f"quarantine_batch = {batch}"
-        layout = " ENGINE = MergeTree ORDER BY tuple()" * site.clickhouse
+        layout = " ENGINE = MergeTree ORDER BY tuple()" if site.clickhouse else ""
         target.execute(
             f"CREATE TABLE IF NOT EXISTS {sql}{layout} AS SELECT {values} FROM {site.sql} LIMIT 0"
         )

@@ -237,6 +237,44 @@ def test_a_missing_table_or_column_is_a_breach(warehouse):
     assert "id is VARCHAR, not bigint, amount is missing" in result.text
 
 
+@pytest.mark.parametrize(
+    ("logical", "fitting", "other"),
+    [
+        ("integer", "DECIMAL(38,0)", "DECIMAL(9,2)"),
+        ("number", "BIGINT", "VARCHAR"),
+        ("string", "UUID", "DATE"),
+        ("array", "JSON", "VARCHAR"),
+    ],
+)
+def test_a_column_is_held_to_its_logical_type(warehouse, logical, fitting, other):
+    warehouse.contract(column("a", None, logical), column("b", None, logical), create=False)
+    warehouse.db.run(f"CREATE TABLE raw.orders (a {fitting}, b {other})")
+    [result] = warehouse.report().results
+    assert (result.status, result.message) == ("failed", f"b is {other}, not {logical}")
+
+
+def test_a_foreign_key_can_point_to_a_table_that_the_contract_leaves_out(warehouse):
+    warehouse.contract(column("id", "bigint", relationships=[{"to": "customers.id"}]), rows=[(1,)])
+    assert warehouse.report().results[-1].message == "raw.customers does not exist"
+    warehouse.create("raw.customers", [ID])
+    assert warehouse.unpassed() == failed("id.foreignKey")
+    warehouse.insert("raw.customers", (1,))
+    assert warehouse.unpassed() == {}
+
+
+def test_an_sql_rule_is_not_failed_by_the_last_bit_of_a_float(warehouse):
+    query = "SELECT 0.1::DOUBLE + 0.2::DOUBLE"
+    rules = [sql("near", query, mustBe=0.3), sql("off", query, mustBe=0.3000001)]
+    warehouse.contract(AMOUNT, table={"quality": rules})
+    assert warehouse.unpassed() == failed("off")
+
+
+def test_a_tables_settings_can_stand_at_the_top_of_the_contract(warehouse):
+    settings = custom(validRowsPercent=50, baseline={"tolerancePercent": 10})
+    warehouse.contract(AMOUNT, rows=[(1,), (-1,)], **settings)
+    assert warehouse.unpassed() == {"volume": "not_run"}
+
+
 def test_quarantine_moves_bad_rows_and_loses_none(anywhere):
     rows = [(1, 5), (2, -1), (3, None), (4, 7), (4, 8), (5, -2), (5, -2)]
     anywhere.contract(ID, AMOUNT, rows=rows, **custom(breachAction="quarantine_rows"))

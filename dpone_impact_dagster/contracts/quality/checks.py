@@ -43,8 +43,8 @@ _SERVICE_LEVELS = {
     "timeofavailability": ("availability", Dimension.FRESHNESS),
     "timetorepair": ("timeToRepair", Dimension.CORRECTION),
 }
-_DRIFT = {"nullrate": "nullRate", "cardinality": "cardinality", "mean": "mean"}
-_VOLUME = ("tolerancepercent", "trailingdays", "allpartitions", "includetoday", "column")
+_DRIFT = ("nullRate", "cardinality", "mean")
+_VOLUME = ("tolerancePercent", "trailingDays", "allPartitions", "includeToday", "column")
 _DESCRIPTIVE_OPTIONS = {"timezone", "defaultTimezone", "format"}
 _CHECKED_OPTIONS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _CHECKED_OPTIONS |= {"minLength", "maxLength", "pattern", "minItems", "maxItems", "uniqueItems"}
@@ -211,7 +211,8 @@ def _service_levels(contract: Contract, scope: _Scope) -> Iterator[Check]:
         column = level.column or (None if level.element else time_column(scope.table))
         period, obstacle = read_period(level.value, level.unit), ""
         if metric != "availability" and period is None:
-            obstacle = f"'{level.value} {level.unit}' is not a period, such as 4 with 'unit: h'"
+            written = f"{level.value} {level.unit}".strip()
+            obstacle = f"'{written}' is not a period, such as 4 with 'unit: h'"
         elif dimension == Dimension.FRESHNESS and not column:
             obstacle = "its 'element' must name a date or timestamp as table.column"
         yield scope.within(level.custom).check(
@@ -278,7 +279,7 @@ def _baseline(custom: Custom, keys: tuple[str, ...]) -> tuple[Custom, str]:
         return {}, "baseline must be a mapping of tolerances"
     settings = {plain(key): item for key, item in value.items()}
     for key, item in value.items():
-        if plain(key) not in (*keys, "breachaction"):
+        if plain(key) not in (*map(plain, keys), "breachaction"):
             return settings, f"baseline has the unknown key {key!r}. {suggestion(key, keys)}"
         if plain(key) not in ("column", "allpartitions", "includetoday", "breachaction") and not (
             (number := as_number(item)) is not None and number >= 0
@@ -314,16 +315,16 @@ def _volume(scope: _Scope, place: Place | None = None) -> Iterator[Check]:
 def _drift(scope: _Scope, field: Field, custom: Custom, place: Place) -> Iterator[Check]:
     if "baseline" not in custom:
         return
-    settings, obstacle = _baseline(custom, tuple(_DRIFT))
+    settings, obstacle = _baseline(custom, _DRIFT)
     scope, about = scope.within(settings), (field.name,)
     if obstacle:
         yield scope.check(
             Dimension.DISTRIBUTION, "baseline", place, columns=about, obstacle=obstacle
         )
         return
-    for key, metric in _DRIFT.items():
-        if key in settings:
-            tolerance = Threshold("mustBeLessOrEqualTo", settings[key])
+    for metric in _DRIFT:
+        if plain(metric) in settings:
+            tolerance = Threshold("mustBeLessOrEqualTo", settings[plain(metric)])
             yield scope.check(
                 Dimension.DISTRIBUTION, metric, place, columns=about, threshold=tolerance
             )

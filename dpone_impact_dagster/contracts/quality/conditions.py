@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from dpone_impact_dagster.contracts.contract import Field, ForeignKey
+from dpone_impact_dagster.contracts.contract import Field, ForeignKey, Table
 from dpone_impact_dagster.contracts.quality.checks import FORMATS, Check
 from dpone_impact_dagster.contracts.quality.site import CannotRun, Site
 from dpone_impact_dagster.contracts.thresholds import as_number, value_key
@@ -94,10 +94,8 @@ def _violations(site: Site, field: Field) -> Iterator[str]:
     if field.enum and not field.enum_open:
         yield from _invalid(site, name, {"validValues": list(field.enum)})
     for option, value in field.options.items():
-        if option in _BOUNDS and not isinstance(value, bool):
-            # In ODCS 3.0, `exclusiveMinimum: true` qualifies `minimum`.
-            strict = field.options.get(f"exclusive{option.title()}") is True
-            yield _beyond(site, name, _BOUNDS[option] + "=" * strict, value)
+        if option in _BOUNDS:
+            yield _beyond(site, name, _BOUNDS[option], value)
         elif option in _SIZES:
             yield f"{_size(site, name)} {_SIZES[option]} {int(value)}"
         elif option == "pattern":
@@ -144,9 +142,10 @@ def _off_step(site: Site, name: str, step: object) -> str:
 
 
 def _dangling(site: Site, key: ForeignKey) -> str:
-    if (table := site.contract.table(key.table)) is None:
-        raise CannotRun(f"the contract has no table {key.table}")
+    table = site.contract.table(key.table) or _undescribed(site, key.table)
     parent = site.beside(table)
+    if parent.shape is None:
+        raise CannotRun(f"{parent.name} does not exist")
     own = [site.column(name) for name in key.columns]
     theirs = [parent.column(name) for name in key.references]
     source = parent.sql
@@ -154,6 +153,13 @@ def _dangling(site: Site, key: ForeignKey) -> str:
         listed = ", ".join(theirs)
         source = f"(SELECT {listed} FROM {source} UNION ALL SELECT {listed} FROM {site.sql}) AS a"
     return f"{all_present(own)} AND {absent_from(site.dialect.engine, own, theirs, source)}"
+
+
+def _undescribed(site: Site, name: str) -> Table:
+    """A table that the contract only refers to lies beside its own, unless its name says where."""
+    schema = site.published.schema
+    located = f"{schema}.{name}" if schema and "." not in name else name
+    return Table(place=(), name=located, label=name)
 
 
 def absent_from(engine: str, values: Sequence[str], columns: Sequence[str], source: str) -> str:

@@ -47,7 +47,13 @@ _ACTIONS = {plain(action): action for action in Action} | {
     "block": Action.BLOCK_DOWNSTREAM,
     "quarantine": Action.QUARANTINE_ROWS,
     "reject": Action.REJECT_LOAD,
+    "hold": Action.HOLD_PUBLICATION,
     "holdpublish": Action.HOLD_PUBLICATION,
+    "investigatebeforepublish": Action.HOLD_PUBLICATION,
+    "commstoconsumers": Action.ALERT_CONSUMERS,
+    "markstaleonthedashboard": Action.MARK_STALE,
+    "routebadrowstodlq": Action.QUARANTINE_ROWS,
+    "quarantinebadrows": Action.QUARANTINE_ROWS,
 }
 
 

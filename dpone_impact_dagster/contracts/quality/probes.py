@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.contracts.quality.checks import Check
 from dpone_impact_dagster.contracts.quality.conditions import all_present, bad_row
 from dpone_impact_dagster.contracts.quality.memory import Memory
@@ -68,8 +69,9 @@ class Prober:
         for field in site.table.fields:
             if (column := site.find(field.name)) is None:
                 faults.append(f"{field.name} is missing")
-            elif field.physical_type and _clash(field.type, site.type(field.name)):
-                faults.append(f"{field.name} is {column.type}, not {field.physical_type}")
+            elif _clash(field, site.type(field.name)):
+                declared = field.physical_type or field.logical_type
+                faults.append(f"{field.name} is {column.type}, not {declared}")
         message = listed(faults) or "every column is there"
         return Probe((), lambda: Reading(not faults, message, len(faults)))
 
@@ -129,8 +131,10 @@ class Prober:
         def read(newest: date | None) -> Reading:
             if newest is None:
                 return Reading(False, f"no row has a {name} in the past")
-            # A date stands for its whole day.
-            moment = _naive(newest) + _DAY * (site.type(name).kind == Kind.DATE)
+            moment = _naive(newest)
+            if site.type(name).kind == Kind.DATE:
+                # A date stands for its whole day.
+                moment += _DAY
             age = max(self.now - moment.replace(tzinfo=site.zone(name)), timedelta(0))
             message = f"the newest {name} is {spoken(age)} old; at most {spoken(limit)} is allowed"
             return Reading(age <= limit, message, round(age.total_seconds()))
@@ -180,7 +184,8 @@ class Prober:
             that_day = _within(self.site, name, last, last)
             return _against_median(check, counts[last], earlier, subject, that_day)
 
-        end = self._today(name) + _DAY * check.arguments["include_today"]
+        today = self._today(name)
+        end = today + _DAY if check.arguments["include_today"] else today
         return Probe((self._newest(name, end),), read)
 
     def _partitions(self, check: Check) -> Probe:
@@ -252,7 +257,8 @@ def spoken(period: timedelta) -> str:
 
 def _judged(check: Check, value: Any, message: str, bad_rows: str = "") -> Reading:
     passed = accepts(check.threshold, value)
-    expected = "" if passed else f" ({check.threshold}{'%' * check.percent})"
+    unit = "%" if check.percent else ""
+    expected = "" if passed else f" ({check.threshold}{unit})"
     number = as_number(value)
     return Reading(passed, message + expected, None if number is None else float(number), bad_rows)
 
@@ -299,8 +305,13 @@ def _naive(value: date) -> datetime:
     return datetime.combine(value, time())
 
 
-def _clash(declared: ValueType, stored: ValueType) -> bool:
-    kinds = {declared.kind, stored.kind}
+def _clash(field: Field, stored: ValueType) -> bool:
+    kinds = {field.type.kind, stored.kind}
+    if not field.physical_type and Kind.JSON in kinds:
+        # JSON can hold a value of any logical type, and an object can be stored in many ways.
+        return False
+    if field.type.kind == Kind.INTEGER and stored.is_number:
+        return stored.kind == Kind.FLOAT or bool(stored.scale)
     return all(any(kind in family for family in _FAMILIES) for kind in kinds) and not any(
         kinds <= family for family in _FAMILIES
     )

@@ -19,9 +19,11 @@ def rule_result(site: Site, check: Check) -> Any:
     rows = site.database.query(f"SELECT * FROM (\n{query}\n) AS quality_rule LIMIT 2")
     if len(rows) != 1 or len(rows[0]) != 1:
         raise CannotRun("its query must give one row with one value")
-    if rows[0][0] is None:
+    [(value,)] = rows
+    if value is None:
         raise CannotRun("its query gives NULL")
-    return rows[0][0]
+    # An average of exactly 1.6 comes as 1.5999999999999999 from some engines.
+    return float(f"{value:.15g}") if isinstance(value, float) else value
 
 
 def _filled(site: Site, check: Check) -> str:
