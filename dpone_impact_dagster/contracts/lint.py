@@ -1,14 +1,16 @@
 """What a contract gets wrong or leaves unsaid."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.contracts.contract import Contract, Field, Rule, Table, walk
+from dpone_impact_dagster.contracts.contract import Contract, Custom, Field, Place, Table, walk
 from dpone_impact_dagster.contracts.odcs import Level, Lines, Problem, spelt
+from dpone_impact_dagster.contracts.process import named_ends
 from dpone_impact_dagster.contracts.quality.checks import declared_checks
 from dpone_impact_dagster.contracts.quality.dimensions import (
     Action,
@@ -19,6 +21,7 @@ from dpone_impact_dagster.contracts.quality.dimensions import (
 )
 from dpone_impact_dagster.contracts.reading import read_with_problems
 from dpone_impact_dagster.contracts.semantics import semantic_problems
+from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import suggestion
 
 # Misspelt, one of these would vanish as someone else's custom property.
@@ -26,6 +29,7 @@ _OWN_PROPERTIES = (
     "breachAction notApplicable nullMeaning enumOpen meaningVersion stableIds defaultValue sortKey "
     "removeAfter replacedBy baseline deprecationWindow singleVersionReason validRowsPercent"
 )
+_ANY_START = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class LintFinding(Struct, frozen=True, order=True):
@@ -45,7 +49,8 @@ def lint_contract(path: Path) -> tuple[LintFinding, ...]:
     if contract is not None:
         for table in contract.tables:
             problems += semantic_problems(contract, table)
-            problems += [*_quality(contract, table), *_near_misses(table)]
+            problems += _quality(contract, table)
+        problems += _custom_properties(contract)
     lines = Lines(path)
     return tuple(
         sorted({LintFinding(lines.of(p.place), p.rule, p.level, p.message) for p in problems})
@@ -89,14 +94,31 @@ def _quality(contract: Contract, table: Table) -> Iterator[Problem]:
         yield Problem(table.place, "quality_dimension", message, "warning")
 
 
-def _near_misses(table: Table) -> Iterator[Problem]:
+def _custom_properties(contract: Contract) -> Iterator[Problem]:
+    yield from _misread(contract.custom, ("customProperties",), contract.id)
+    for level in contract.service_levels:
+        yield from _misread(level.custom, level.place, level.name)
+    for table in contract.tables:
+        owners: list[Table | Field] = [table, *(field for _, field in walk(table.fields))]
+        for owner in owners:
+            yield from _misread(owner.custom, owner.place, owner.name)
+            for rule in owner.rules:
+                yield from _misread(rule.custom, rule.place, owner.name)
+
+
+def _misread(custom: Custom, place: Place, holder: str) -> Iterator[Problem]:
+    """What would be ignored, or would first be refused when a breaking change is under way."""
     names = {name.lower(): name for name in _OWN_PROPERTIES.split()}
-    owners: list[Table | Field] = [table, *(field for _, field in walk(table.fields))]
-    holders: list[Table | Field | Rule] = [*owners, *(r for owner in owners for r in owner.rules)]
-    for holder in holders:
-        for written in holder.custom.keys() - names.keys():
-            for near in get_close_matches(written, names, n=1, cutoff=0.85):
-                message = (
-                    f"the custom property {written!r} is ignored. Did you mean '{names[near]}'?"
-                )
-                yield Problem(holder.place, "custom_property", message, "warning")
+    for written in custom.keys() - names.keys():
+        for near in get_close_matches(written, names, n=1, cutoff=0.85):
+            message = f"the custom property {written!r} is ignored. Did you mean '{names[near]}'?"
+            yield Problem(place, "custom_property", message, "warning")
+    if isinstance(actions := custom.get("breachaction"), dict):
+        for word in actions:
+            if word != "default" and dimension_named(word) is None:
+                message = f"{holder}: breachAction names {word!r}. {suggestion(word, Dimension)}"
+                yield Problem(place, "breach_action", message)
+    try:
+        named_ends(custom, _ANY_START, holder)
+    except InputError as error:
+        yield Problem(place, "custom_property", str(error))

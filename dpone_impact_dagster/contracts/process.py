@@ -124,7 +124,7 @@ def _window_end(change: Difference, versions: list[Contract], start: datetime) -
             table.custom if table else {},
             field.custom if field else {},
         ):
-            ends += _custom_ends(custom, start, contract.source)
+            ends += named_ends(custom, start, contract.source)
         subjects = (("", ""), (change.table, ""), (change.table, change.column))
         dates = {
             level.name: level.value
@@ -137,7 +137,8 @@ def _window_end(change: Difference, versions: list[Contract], start: datetime) -
     return max(ends, default=None)
 
 
-def _custom_ends(custom: Custom, start: datetime, source: str) -> list[datetime]:
+def named_ends(custom: Custom, start: datetime, source: str) -> list[datetime]:
+    """When the windows that these custom properties name would end. A bad one is an error."""
     ends = []
     if "removeafter" in custom:
         ends.append(_moment(custom["removeafter"], "removeAfter", source))

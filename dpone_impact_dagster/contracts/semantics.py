@@ -67,7 +67,10 @@ def _null_meaning(field: Field) -> Iterator[_Gap]:
         if not field.required:
             yield "null_meaning", f"can be null. Add 'nullMeaning': {choices}.", "error"
     elif null_meaning(meaning) not in NULL_MEANINGS:
-        yield "null_meaning", f"has a 'nullMeaning' that is none of {choices}.", "warning"
+        # Such as "unknown: not collected before 2020".
+        explained = plain(meaning).startswith(NULL_MEANINGS)
+        message = f"has a 'nullMeaning' that is none of {choices}."
+        yield "null_meaning", message, "warning" if explained else "error"
 
 
 def _time_zone(field: Field) -> Iterator[_Gap]:

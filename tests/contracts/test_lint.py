@@ -51,6 +51,26 @@ def lint(folder, *columns, excused=DIMENSIONS, table=None, **root):
             custom(nullMeaning="n/a"),
         ),
         (
+            "null_meaning",
+            column("x", **NESTED, **custom(nullMeaning="it depends")),
+            custom(nullMeaning="zero"),
+        ),
+        (
+            "custom_property",
+            column("x", **STATED, **custom(deprecationWindow="soon")),
+            custom(deprecationWindow="30 days"),
+        ),
+        (
+            "custom_property",
+            column("x", **STATED, **custom(removeAfter="31.01.2027")),
+            custom(removeAfter="2027-01-31"),
+        ),
+        (
+            "breach_action",
+            column("x", **STATED, **custom(breachAction={"validty": "quarantine"})),
+            custom(breachAction={"validity": "quarantine", "default": "alert"}),
+        ),
+        (
             "time_zone",
             column("at", "timestamp", "timestamp", **STATED),
             {"logicalTypeOptions": {"defaultTimezone": "Europe/Berlin"}},
@@ -106,6 +126,15 @@ def test_a_dimension_needs_a_check_with_an_action_or_a_reason(tmp_path):
 def test_a_misspelt_custom_property_is_pointed_out(tmp_path):
     field = column("x", **STATED, **custom(meaningVerison=1))
     assert lint(tmp_path, KEY, field) == [("custom_property", "warning")]
+    [finding] = lint_contract(write(tmp_path, document(schema=[], **custom(deprecationWindw="9d"))))
+    assert "Did you mean 'deprecationWindow'?" in finding.message
+
+
+def test_a_service_level_takes_the_breach_action_of_its_column(tmp_path):
+    day = column("day", "date", **STATED)
+    levels = [{"property": "latency", "value": 1, "unit": "d", "element": "orders.day"}]
+    assert lint(tmp_path, KEY, day, slaProperties=levels) == [("breach_action", "error")]
+    assert lint(tmp_path, KEY, day | custom(breachAction="page"), slaProperties=levels) == []
 
 
 @pytest.mark.parametrize(

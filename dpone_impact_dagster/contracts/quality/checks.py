@@ -215,7 +215,9 @@ def _service_levels(contract: Contract, scope: _Scope) -> Iterator[Check]:
             obstacle = f"'{written}' is not a period, such as 4 with 'unit: h'"
         elif dimension == Dimension.FRESHNESS and not column:
             obstacle = "its 'element' must name a date or timestamp as table.column"
-        yield scope.within(level.custom).check(
+        field = scope.table.field(level.column)
+        around = scope.within(field.custom) if field else scope
+        yield around.within(level.custom).check(
             dimension,
             metric,
             level.place,
