@@ -11,6 +11,7 @@ from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.model.errors import Refusal
 
 _NOT_RESTATED = (Kind.LIST, Kind.TIMESTAMP, Kind.OTHER)
+_STRING_TYPES = "^(LowCardinality[(])?(Nullable[(])?String[)]*$"
 
 
 class Loading:
@@ -45,8 +46,8 @@ class Loading:
         retired = column.until < len(self.versions) - 1
         needed = retired or (column.line[held - 1].required and not field.required)
         # ClickHouse needs the whole type again, and a guess at it could change the old rows.
-        is_known = field.physical_type and field.type.kind not in _NOT_RESTATED
-        return needed and bool(is_known or not self.clickhouse)
+        is_stated = bool(field.physical_type) and field.type.kind not in _NOT_RESTATED
+        return needed and (is_stated or field.type.kind == Kind.TEXT or not self.clickhouse)
 
     def rows(self, position: int, condition: str = "", *, extended: bool = True) -> str:
         """What follows FROM. Until the target is `extended`, it may have no version column."""
@@ -158,7 +159,7 @@ class Loading:
         version = self.versions[position]
         for column in self.layout.columns:
             fill = column.fills.get(position)
-            if self.clickhouse and column.since < self.spec.held <= position and not extended:
+            if self.clickhouse and column.since < self.spec.held <= position:
                 yield from self._silent_default(column, position)
             if not fill:
                 continue
@@ -178,14 +179,22 @@ class Loading:
 
     def _silent_default(self, column: Column, position: int) -> Iterator[tuple[str, str]]:
         """ClickHouse would store '' or 0 for a NULL that an existing column cannot hold."""
-        if self.loosens(column) or column.field.type.kind == Kind.LIST:
+        if column.field.type.kind == Kind.LIST:
             return
         target, literal, fill = self.spec.target, self.dialect.literal, column.fills.get(position)
         database = literal(target.schema) if target.schema else "currentDatabase()"
-        strict = (
-            f"(SELECT count() FROM system.columns WHERE database = {database}"
+        stored = (
+            f"system.columns WHERE database = {database}"
             f" AND table = {literal(target.name)} AND name = {literal(column.name)}"
-            " AND type NOT LIKE '%Nullable(%') > 0"
         )
-        rows = self.rows(position, f"{fill.is_null} AND {strict}" if fill else strict)
-        yield f"{target}: {column.name} must be made Nullable for these rows", rows
+        subject, strict = f"{target}: {column.name}", f"{stored} AND type NOT LIKE '%Nullable(%'"
+        if self.loosens(column):
+            if not column.field.physical_type and position == self.spec.held:
+                other = f"{stored} AND NOT match(type, {literal(_STRING_TYPES)})"
+                yield f"{subject} is not a String. Declare its physicalType", other
+        elif fill:
+            rows = self.rows(position, f"{fill.is_null} AND (SELECT count() FROM {strict}) > 0")
+            yield f"{subject} must be made Nullable for these rows", rows
+        else:
+            # Also while this version has no rows, because they will come.
+            yield f"{subject} must be made Nullable for {self.versions[position].label}", strict

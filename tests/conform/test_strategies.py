@@ -2,10 +2,12 @@ from decimal import Decimal
 
 import pytest
 
+from dpone_impact_dagster.conform import lay_out, read_spec
+from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.workflow.conformed import conformed_layout, load_new_rows
-from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
+from tests.conform.warehouse import ID, Warehouse, kept_running, moment, quantity, utc
 from tests.contracts.documents import column, custom
 
 PHONE = column("phone", "text", id="phone")
@@ -133,6 +135,29 @@ def test_clickhouse_never_stores_a_default_in_place_of_null(clickhouse_db, tmp_p
     warehouse.db.run("ALTER TABLE raw.orders MODIFY COLUMN note Nullable(String)")
     assert warehouse.apply("1_conform")["status"] == "applied"
     assert warehouse.read("phone, note", "raw.orders") == [("a", "x"), (None, None)]
+
+
+def test_clickhouse_is_checked_for_the_nulls_that_later_loads_bring(clickhouse_db, tmp_path):
+    with kept_running(clickhouse_db):
+        warehouse = Warehouse(tmp_path, clickhouse_db)
+        clickhouse_db.run(
+            "CREATE TABLE raw.orders (id Int64, phone String, code UUID, n Int32, note String)"
+            " ENGINE = MergeTree ORDER BY id"
+        )
+        retired = [column(name, None, "string") for name in ("phone", "code")]
+        retired.append(column("n", None, "integer"))
+        warehouse.version(ID, *retired, column("note", "text"), table="raw.orders", create=False)
+        warehouse.version(ID, column("note", "text"), rows=[(1, None)])
+        assert warehouse.conform("versioned_records", "raw.orders").code == 0
+        loading = Loading(lay_out(read_spec(warehouse.root / "conform.yaml", "clickhouse")))
+        clickhouse_db.run("ALTER TABLE raw.orders ADD COLUMN schema_version Int32")
+        assert sorted(
+            problem for problem, _ in clickhouse_db.rows(loading.obstacles(extended=True))
+        ) == [
+            "raw.orders: code is not a String. Declare its physicalType",
+            "raw.orders: n must be made Nullable for 2.0.0",
+            "raw.orders: note must be made Nullable for these rows",
+        ]
 
 
 def test_a_table_that_has_a_version_column_already_keeps_it(warehouse):
