@@ -4,7 +4,10 @@ import heapq
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dpone_impact_dagster.lineage.assessment import Assessment
 from dpone_impact_dagster.lineage.damage import Hit, Mark, marks_of
@@ -24,6 +27,8 @@ from dpone_impact_dagster.model.blast_radius import (
 )
 from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.settings import suggestion
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 # An unknown consumer may be a broken one, so it outranks one that only changes.
@@ -47,7 +52,14 @@ def readers(graph: Graph, name: str) -> BlastRadius:
     hazard = Hazard.COLUMN_GONE if column else Hazard.TABLE_GONE
     shown = from_text(text, graph.namer.engine).as_table()
     change = Change(kind="read", table=shown, summary=name, hazard=hazard, column=column)
-    return _Trace(graph, [_Subject(0, change, graph.namer.written(text), str(shown))]).result()
+    table = graph.namer.written(text)
+    radius = _Trace(graph, [_Subject(0, change, table, str(shown))]).result()
+    known = [name.lower() for name in graph.queries.listed_columns(table)]
+    if column and known and column.lower() not in known:
+        message = f"The catalog has no column {column} in {shown}. {suggestion(column, known)}"
+        unknown = Finding("schema_impact.column_unknown", message)
+        return replace(radius, notices=(unknown, *radius.notices))
+    return radius
 
 
 def _table_and_column(graph: Graph, name: str) -> tuple[str, str | None]:
@@ -161,7 +173,8 @@ class _Trace:
                 owner=node.owner,
                 columns=tuple(sorted({hit.mark.column for hit in through} - {""})),
                 via=via,
-                reason=_summary([hit for hit in through if hit.effect is first.effect]),
+                reason=_summary([hit for hit in through if hit.effect is first.effect])
+                + self._as_a_view(node),
                 causes=tuple(sorted({hit.mark.cause for hit in hits})),
             )
 
@@ -177,7 +190,24 @@ class _Trace:
                     queue.append(child.id)
                     if child.id not in self._hits and child.type != "test":
                         reason = f"stops refreshing while {blocked_by[parent]} is broken"
-                        yield _bystander(child, parent, reason)
+                        yield _bystander(child, parent, reason + self._as_a_view(child))
+
+    def _as_a_view(self, node: Node) -> str:
+        return "; it is a view, so its queries can fail too" if node.id in self._on_broken else ""
+
+    @cached_property
+    def _on_broken(self) -> set[str]:
+        """Views whose own SQL is sound, with only views between them and a broken one."""
+        hit = ((self._graph.nodes[key], hits) for key, hits in self._hits.items())
+        broken = [node for node, hits in hit if any(h.effect is Effect.BREAKS for h in hits)]
+        views = [node for node in broken if node.storage is Storage.VIEW]
+        found: set[str] = set()
+        while views:
+            for child in self._downstream.children(views.pop()):
+                if child.storage is Storage.VIEW and child.id not in found:
+                    found.add(child.id)
+                    views.append(child)
+        return found - {node.id for node in broken}
 
     def _writers(self) -> Iterator[Bystander]:
         for _, change, name, label in self._subjects:

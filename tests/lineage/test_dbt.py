@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from dpone_impact_dagster.lineage import load_graph, trace
+from dpone_impact_dagster.lineage import load_graph, readers, trace
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.sources import Sources
 from dpone_impact_dagster.model.tables import TableName
@@ -228,3 +228,27 @@ def test_every_compiled_node_of_a_real_project_is_followed_by_column(tmp_path, p
     assert graph.nodes
     assert graph.evidence[0].gaps == []
     assert [node.id for node in graph.nodes.values() if graph.queries.problem(node)] == []
+
+
+def test_a_view_on_a_broken_view_is_said_to_fail_with_it(tmp_path):
+    def reading(parent, materialized):
+        return model(f"select id from marts.{parent}", materialized=materialized)
+
+    models = {
+        "stg": model("select id, amount from shop.orders", materialized="view"),
+        "sums": model("select amount from marts.stg", materialized="view"),
+        "ids": reading("stg", "view"),
+        "more_ids": reading("ids", "view"),
+        "kept": reading("stg", "table"),
+        "on_kept": reading("kept", "view"),
+    }
+    radius = trace(dbt_graph(tmp_path, models), [drop("amount")])
+    failing = {one.id for one in radius.consumers + radius.stale if "can fail" in one.reason}
+    assert failing == {"sums", "ids", "more_ids"}
+
+
+def test_asking_about_a_mistyped_column_does_not_look_safe(tmp_path):
+    graph = dbt_graph(tmp_path, {"stg": STAR})
+    (notice,) = readers(graph, "shop.orders.amout").notices
+    assert "Did you mean 'amount'?" in notice.message
+    assert readers(graph, "shop.orders.AMOUNT").notices == ()

@@ -16,7 +16,8 @@ _STORAGE = {"view": Storage.LIVE, "materialized_view": Storage.VIEW}
 
 
 def read(setting: bool | str, known: Mapping[str, Node], evidence: Evidence, namer: Namer) -> None:
-    remedy = f"Take a snapshot, or turn sources.{evidence.source} off."
+    taker = "a plan in Dagster" if evidence.source == "dagster" else "`dpone-impact snapshot`"
+    remedy = f"Save one with {taker}, or turn sources.{evidence.source} off."
     if isinstance(setting, bool):
         raise Unreadable("missing", f"No {evidence.source} snapshot has been saved. {remedy}")
     data = read_evidence(Path(setting), remedy)
