@@ -14,7 +14,6 @@ from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
 from dpone_impact_dagster.cli.setting import hints, if_writable, opened, workbench
 from dpone_impact_dagster.impact.plan import Findings, Plan, codes
 from dpone_impact_dagster.impact.verdict import Verdict, gate_document
-from dpone_impact_dagster.report.links import Launchpad
 from dpone_impact_dagster.report.page import Page
 from dpone_impact_dagster.report.readers import readers_page
 from dpone_impact_dagster.report.review import plan_page, verdict_page
@@ -22,12 +21,13 @@ from dpone_impact_dagster.workflow.consumers import readers_of
 from dpone_impact_dagster.workflow.gating import observe, verdict_on
 from dpone_impact_dagster.workflow.handed import embed as embed_plan
 from dpone_impact_dagster.workflow.handed import plan_document, read_handed
-from dpone_impact_dagster.workflow.planning import plan_of, publish
+from dpone_impact_dagster.workflow.ordering import is_finished
+from dpone_impact_dagster.workflow.planning import approval_link, plan_of, publish
 from dpone_impact_dagster.workflow.project import DEFAULT_ENVIRONMENT
 from dpone_impact_dagster.workflow.proposal import Proposal
 from dpone_impact_dagster.workflow.workbench import Workbench
 
-_LINK = "Or in Dagster"
+_LINK, _DONE = "Or in Dagster", "Nothing to approve"
 
 
 def plan(
@@ -141,6 +141,8 @@ def _how_to_approve(
     if not (proposal.policy.enforced and (made.required_approvals or made.required_owners)):
         return {}
     project = bench.project
+    if project.declared and is_finished(bench, project.locate(proposal.path)):
+        return {_DONE: "a migration of this name has been applied or retired."}
     which = ["--pack", os.path.relpath(proposal.path)]
     if len(project.config.environments) > 1 or project.environment != DEFAULT_ENVIRONMENT:
         which += ["--environment", project.environment]
@@ -148,8 +150,8 @@ def _how_to_approve(
     approve = ["dpone-impact", "approve", *which, "--by", "NAME", *sign]
     if project.declared:
         steps = {"Approve it": shlex.join(approve)}
-        if project.dagster_url and not sign:
-            steps[_LINK] = Launchpad(project.dagster_url).approve(made)
+        if project.dagster_url and not sign and (link := approval_link(bench, made)):
+            steps[_LINK] = link
         return steps
     approve += ["--impact", str(saved or "impact.json"), "--output", "approval.yaml"]
     if saved:
@@ -179,5 +181,5 @@ def _html(
     from dpone_impact_dagster.report.html import as_html
 
     record = bench.history.latest(proposal.name, ("rehearsed",), proposal.pack_id)
-    hint = steps.get(_LINK) or " && ".join(steps.values())
+    hint = steps.get(_LINK) or ("" if _DONE in steps else " && ".join(steps.values()))
     return as_html(made, verdict, record.rehearsal if record else None, hint)

@@ -44,6 +44,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     impact_plan_id: str | None = None
     # The Dagster run that wrote it.
     run_id: str | None = None
+    # Where Dagster planned it: the path of its approval form, which only Dagster knows.
+    approval_form: str | None = None
     # Outside a project: the file and the manifest that were planned, from the working folder.
     path: str | None = None
     manifest: str | None = None

@@ -1,17 +1,24 @@
 """The same definitions as a Dagster component, for projects that are built with `dg`."""
 
+import os
+from pathlib import Path
+
 import dagster as dg
 
 from dpone_impact_dagster.orchestration.definitions import build_definitions
 from dpone_impact_dagster.workflow.initializing import write_project
-from dpone_impact_dagster.workflow.project import PROJECT_FILE
+from dpone_impact_dagster.workflow.project import PROJECT_FILE, nearest_project_file
 
 
 class SchemaImpactScaffolder(dg.Scaffolder[dg.Model]):
     def scaffold(self, request: dg.ScaffoldRequest[dg.Model]) -> None:
-        if request.project_root and not (request.project_root / PROJECT_FILE).exists():
-            write_project(request.project_root)
-        dg.scaffold_component(request, {"project": PROJECT_FILE, "key_prefix": "impact"})
+        root = request.project_root or Path.cwd()
+        if not (file := nearest_project_file([root, *root.parents])):
+            write_project(root)
+            file = root / PROJECT_FILE
+            print(f"Wrote {file}. Check that it names your migrations and your dbt manifest.")
+        project = Path(os.path.relpath(file, root)).as_posix()
+        dg.scaffold_component(request, {"project": project, "key_prefix": "impact"})
 
 
 @dg.scaffold_with(SchemaImpactScaffolder)

@@ -68,8 +68,9 @@ def build_definitions(
     review = review_assets(deployment)
     approval, applied = approval_asset(deployment), applied_asset(deployment)
     plan_job = _job(deployment, "plan_job", review, "Plan one migration and judge it.")
-    approve_job = _job(deployment, "approve_job", [approval], "Approve one exact plan.")
-    apply_job = _job(deployment, "apply_job", [applied], "Judge one migration again, and apply it.")
+    # New evidence plans every migration again, and a person should not queue behind that.
+    approve_job = _job(deployment, "approve_job", [approval], "Approve one exact plan.", priority=1)
+    apply_job = _job(deployment, "apply_job", [applied], "Judge again, and apply.", priority=1)
     schedule = observe_schedule(deployment, observe_cron)
     sensors = [
         discovery_sensor(deployment, plan_job),
@@ -91,7 +92,11 @@ def build_definitions(
 
 
 def _job(
-    deployment: Deployment, name: str, assets: Sequence[dg.AssetsDefinition], description: str
+    deployment: Deployment,
+    name: str,
+    assets: Sequence[dg.AssetsDefinition],
+    description: str,
+    priority: int = 0,
 ) -> Any:
     return dg.define_asset_job(
         deployment.name(name),
@@ -100,7 +105,7 @@ def _job(
         # A process for each step would cost far more than the steps do.
         executor_def=dg.in_process_executor,
         # Dagster's own retries cannot tell a held lock from a refusal. The release sensor can.
-        run_tags={"dagster/max_retries": "0"},
+        run_tags={"dagster/max_retries": "0", "dagster/priority": str(priority)},
     )
 
 

@@ -81,10 +81,10 @@ def verdict_metadata(
         blockers=findings(verdict.blockers),
         would_block=findings(verdict.would_block),
         apply_waits=findings(verdict.holds),
-        consumers_by_owner=table(review.consumers_listing(plan)),
-        approved_by=table(review.approvals_listing(verdict)),
         review=_review(plan, page, links),
         approve=_wrapping_url(links["Approve"]) if approvable else None,
+        consumers_by_owner=table(review.consumers_listing(plan)),
+        approved_by=table(review.approvals_listing(verdict)),
         acknowledge=_wrapping_url(links["Acknowledge"]) if verdict.deprecations else None,
         warnings=findings(verdict.warnings),
         **{

@@ -105,7 +105,7 @@ def published_plan(
     if bench.history.stage(proposal.name, proposal.pack_id).finished:
         return plan
     last = bench.history.latest_plan(proposal.name, by_dagster=True)
-    publish(bench, proposal, plan)
+    publish(bench, proposal, plan, deployment.launchpad(step).approve(plan))
     if not last or last.impact_plan_id != plan.impact_plan_id:
         show_on_consumers(step, deployment, plan, "pending")
     return plan

@@ -29,10 +29,10 @@ def plan_of(bench: Workbench, proposal: Proposal, started: Plan | None = None) -
     return plan_to_resume(started, fresh) if started else fresh
 
 
-def publish(bench: Workbench, proposal: Proposal, plan: Plan) -> None:
+def publish(bench: Workbench, proposal: Proposal, plan: Plan, approval_form: str = "") -> None:
     """Save a plan, and note it in the history unless it is the one noted last."""
     bench.project.store.save_plan(plan)
-    where = {}
+    where = {"approval_form": approval_form} if approval_form else {}
     if not bench.project.declared and proposal.manifest:
         where = {
             "manifest": bench.relative(proposal.manifest),
@@ -48,6 +48,14 @@ def publish(bench: Workbench, proposal: Proposal, plan: Plan) -> None:
         from dpone_impact_dagster.workflow.contract_steps import adopt_first_versions
 
         adopt_first_versions(bench, proposal.path if proposal.contract else None)
+
+
+def approval_link(bench: Workbench, plan: Plan) -> str | None:
+    """There is none until Dagster has made this very plan."""
+    for record in reversed(bench.history.records(plan.migration, ("planned",))):
+        if record.approval_form and record.impact_plan_id == plan.impact_plan_id:
+            return bench.project.dagster_url + record.approval_form
+    return None
 
 
 def graph_for(bench: Workbench, proposal: Proposal) -> lineage.Graph:

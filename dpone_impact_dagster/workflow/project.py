@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -82,7 +82,7 @@ class Project:
             return cls.at(Path(named), environment)
         here = Path.cwd()
         folders = (*(path.resolve().parents if path else ()), here, *here.parents)
-        return cls(next((f / PROJECT_FILE for f in folders if _is_project(f)), None), environment)
+        return cls(nearest_project_file(folders), environment)
 
     @property
     def dagster_url(self) -> str:
@@ -148,6 +148,11 @@ class Project:
         if path.is_file() and _may_be_contract(path):
             listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
             return next(listed, contract_file(path))
+        if not (self.declared or path.exists() or path.suffix.lower() in (".sql", ".json")):
+            raise InputError(
+                f"{given}: no such file. A migration's name is enough only inside a project, "
+                f"and there is no {PROJECT_FILE} here or above."
+            )
         if path.is_file() or not self.declared or len(path.parts) > 1:
             holding = [
                 f for f in self.folders("migrations") if self.path(f.path) in path.resolve().parents
@@ -156,7 +161,11 @@ class Project:
         known = self.migrations()
         if file := known.get(str(given)) or known.get(migration_name(path)):
             return file
-        raise InputError(f"{given}: no such file or migration. {suggestion(given, known)}")
+        versions = [name for name in known if name.startswith((f"{given}_", f"{given}-"))]
+        if len(versions) == 1:
+            return known[versions[0]]
+        hint = suggestion(given, versions or known)
+        raise InputError(f"{given}: no such file or migration. {hint}")
 
     def folders(self, key: str) -> list[Folder]:
         return [Folder(f) if isinstance(f, str) else f for f in getattr(self.config, key)]
@@ -259,8 +268,8 @@ def project_file(path: Path) -> Path:
     return file
 
 
-def _is_project(folder: Path) -> bool:
-    return (folder / PROJECT_FILE).is_file()
+def nearest_project_file(folders: Iterable[Path]) -> Path | None:
+    return next(filter(Path.is_file, (folder / PROJECT_FILE for folder in folders)), None)
 
 
 def _is_document(path: Path) -> bool:

@@ -115,8 +115,11 @@ def test_migration_201_is_gated_and_applied_and_none_of_the_200_runs(tmp_path):
     assert team.db.rows("FROM duckdb_tables() WHERE table_name LIKE 'past%'") == []
 
 
-def test_the_component_is_scaffolded_and_loads(tmp_path):
+@pytest.mark.parametrize("has_project_above", [False, True])
+def test_the_component_is_scaffolded_and_loads(tmp_path, has_project_above):
     root = tmp_path / "host"
+    if has_project_above:
+        cli("init", "--engine", "duckdb", cwd=tmp_path)
     write(root / "host/__init__.py", "")
     write(root / "host/defs/__init__.py", "")
     script = """
@@ -130,7 +133,7 @@ print(*(key.to_user_string() for key in defs.resolve_all_asset_keys()))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert "impact/gate_verdict" in done.stdout.split(), done.stderr
-    assert "mode: observe" in (root / "impact.yaml").read_text()
+    assert (root / "impact.yaml").exists() != has_project_above
 
 
 def test_init_never_overwrites_and_its_schema_catches_a_misspelt_key(tmp_path):

@@ -187,13 +187,14 @@ def test_a_prefix_and_a_resource_with_an_environment_variable(shop, tmp_path, mo
     real = Shop(tmp_path / "real")
     monkeypatch.setenv("WAREHOUSE", real.db.settings["path"])
     shop.migration("drop", DROP_NOTE)
+    shop.configure(dagster_url="http://127.0.0.1:3000")
     source = """
         targets = {"warehouse": TargetResource(path=dg.EnvVar("WAREHOUSE"))}
         defs = build_definitions(HERE, key_prefix="ops/impact", targets=targets)
     """
     with located(shop, source) as dagster:
         dagster.settle()
-        link = dagster.shown("ops/impact/gate_verdict", "drop")["approve"]
+        (link,) = re.findall(r"http://127.0.0.1\S+", shop.cli("plan", "drop").out)
         dagster.follow(link, approved_by="finance")
         dagster.settle()
     assert (shop.columns(), real.columns()) == (COLUMNS, COLUMNS[:-1])
