@@ -52,7 +52,7 @@ def apply_externally(
         raise Refusal(f"{proposal.path} was edited after it was judged.", code="migration.edited")
     ids = {"DPONE_IMPACT_PACK_ID": proposal.pack_id, "DPONE_IMPACT_PLAN_ID": leave.impact_plan_id}
     if problem := run_command(command, bench.project.root, ids):
-        problem += " It may have run part of the SQL: check the database before applying again."
+        problem += " If it ran any of the SQL, check the database before applying again."
         return replace(
             done, status="failed", blockers=(Finding("migration.external_failed", problem),)
         )

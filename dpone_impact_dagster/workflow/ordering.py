@@ -115,5 +115,8 @@ def _overlap(one: Proposal, other: Proposal) -> list[str]:
 
 
 def _waiting(name: str, why: str) -> Finding:
-    message = f"The earlier migration {name} is unfinished and {why}. Apply or abandon it first."
+    message = (
+        f"The earlier migration {name} is unfinished and {why}. Apply or abandon it first, or "
+        "use mark-applied if it has run."
+    )
     return Finding(f"migration.waits_for:{name}", message)

@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import RESULTS
+from dpone_impact_dagster.evidence.records import DECISIONS, RESULTS
 from dpone_impact_dagster.impact.policy import same_person
 from dpone_impact_dagster.impact.times import spoken
+from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.workflow.ordering import is_finished
+from dpone_impact_dagster.workflow.project import MigrationFile
 from dpone_impact_dagster.workflow.workbench import Workbench
 
 
@@ -37,16 +39,33 @@ def standings(bench: Workbench) -> list[Position]:
         results = [e for e in bench.history.entries(name, RESULTS) if e.kind != Stage.PENDING]
         stage = Stage(results[-1].kind) if results else Stage.PENDING
         notes = [finding.message for finding in unreviewed_emergencies(bench.history, name)]
-        if (
-            not finished
-            and (seen := bench.history.latest(name, ("observed",)))
-            and seen.observation
-        ):
-            notes += [finding.message for finding in seen.observation.blockers[:1]]
+        if file.path.suffix.lower() == ".sql" and finished and _was_edited(bench, file):
+            notes.append("Its file has been edited since. Restore it.")
+        elif not finished and (note := _last_word(bench.history, name)):
+            notes.append(note)
         found.append(
             Position(name, stage if stage.finished == finished else Stage.PENDING, " ".join(notes))
         )
     return found
+
+
+def _last_word(history: History, migration: str) -> str:
+    """The last verdict's first blocker, unless somebody has decided since."""
+    record = history.latest(migration, ("observed", *DECISIONS))
+    if record and record.approval:
+        return f"approved by {record.approval.approved_by}"
+    if record and record.response:
+        return f"{record.kind} by {record.response.by}"
+    blockers = record.observation.blockers if record and record.observation else ()
+    return blockers[0].message if blockers else ""
+
+
+def _was_edited(bench: Workbench, file: MigrationFile) -> bool:
+    try:
+        pack_id = bench.proposal(file).pack_id
+    except InputError:
+        return False
+    return not bench.history.stage(file.name, pack_id).finished
 
 
 def unreviewed_emergencies(history: History, migration: str) -> list[Finding]:
@@ -68,6 +87,8 @@ def unreviewed_emergencies(history: History, migration: str) -> list[Finding]:
 
 
 def observed(bench: Workbench, days: int) -> Observed:
+    if not bench.project.declared:
+        raise InputError("This needs a project, and there is no impact.yaml here or above.")
     since = bench.now() - timedelta(days=days)
     blocked: dict[str, tuple[str, ...]] = {}
     unowned: dict[str, tuple[str, ...]] = {}

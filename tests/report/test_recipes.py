@@ -51,7 +51,7 @@ def review(tmp_path):
 
 
 def test_only_the_branchs_migrations_get_a_comment_and_a_page(review):
-    status, files = review({"0002_drop.sql": DROP})
+    status, files = review({"0002_drop.sql": DROP, "0002.down.sql": DROP, "U2__drop.sql": DROP})
     assert (status, files.keys()) == (0, {"0002_drop.sql.md", "0002_drop.sql.html"})
     assert "| finance | breaks | margin |" in files["0002_drop.sql.md"]
     assert "```mermaid" in files["0002_drop.sql.md"]

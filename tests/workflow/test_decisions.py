@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.needs import missing
-from tests.shop import COLUMNS, DROP_AMOUNT, DROP_NOTE, write
+from tests.shop import COLUMNS, DROP_AMOUNT, DROP_NOTE, cli, write
 
 
 @pytest.fixture(autouse=True)
@@ -153,3 +153,33 @@ class TestSignatures:
         write(shop.root / "approvals/drop.yaml", self.signed_file(shop) | edit)
         assert "schema_impact.approval_signature_invalid" in gate(shop)["blockers"]
         assert shop.apply("drop")["status"] == "blocked"
+
+
+def test_the_list_of_migrations_keeps_up_with_decisions_and_edits(shop):
+    def note():
+        return shop.json("status")["migrations"][0]["note"]
+
+    shop.cli("gate", "drop")
+    assert "needs approval" in note()
+    shop.cli("reject", "drop", "--by", "finance", "--reason", "Not yet.")
+    assert note() == "rejected by finance"
+    shop.approve("drop")
+    assert note() == "approved by finance"
+    shop.apply("drop")
+    assert note() == ""
+    shop.migration("drop", DROP_AMOUNT)
+    assert "edited since" in note()
+    assert "Approve it" not in shop.cli("gate", "drop").out + shop.cli("plan", "drop").out
+
+
+def test_a_version_names_a_migration_when_only_one_has_it(shop):
+    shop.migration("V2__note", DROP_NOTE)
+    shop.migration("V20__amount", DROP_AMOUNT)
+    assert shop.json("plan", "V2")["migration"] == "V2__note"
+    shop.migration("V2__again", DROP_AMOUNT)
+    assert shop.cli("plan", "V2").code == 1
+
+
+@pytest.mark.parametrize("command", [["summary"], ["gate", "drop"]])
+def test_the_wrong_folder_is_named_as_the_cause(tmp_path, command):
+    assert "no impact.yaml here or above" in cli(*command, cwd=tmp_path).err
