@@ -120,6 +120,8 @@ class _Apply:
         try:
             return self._outcome(self._attempt(authorize, execute))
         except Stop as stop:
+            if stop.status == "failed" and not (stop.transient or self._ledger.history.in_doubt):
+                self._warnings.append(self._way_on())
             return self._outcome(stop.status, blockers=stop.findings, transient=stop.transient)
 
     def _attempt(self, authorize: Callable[[Progress], Authorization], execute: bool) -> str:
@@ -128,7 +130,11 @@ class _Apply:
         history = ledger.history
         if history.stage.finished or self._phase in history.phases_done:
             if ledger.recorded_as != migration.name:
-                message = f"The same SQL already ran here as {ledger.recorded_as}."
+                message = (
+                    f"The same SQL already ran here as {ledger.recorded_as}, so it was not run "
+                    "again. To repeat it on purpose, put it in a new file that starts with a "
+                    "phase of its own: `-- dpone-impact: phase again`."
+                )
                 self._warnings.append(Finding("migration.same_content", message))
             return "already_applied"
         steps = steps_of(target, migration)
@@ -159,6 +165,16 @@ class _Apply:
             return "phase_applied"
         ledger.append(events.Applied())
         return "applied" if steps else "nothing_to_apply"
+
+    def _way_on(self) -> Finding:
+        kept = "No step took effect."
+        if self._ledger.history.done:
+            kept = "The steps that are done stay in effect, and will not run again."
+        return Finding(
+            "migration.failed",
+            f"{kept} Correct the data or the steps that are left and apply again, or retire the "
+            "migration with `dpone-impact abandon`.",
+        )
 
     def _refuse_if_closed(self) -> None:
         migration, history = self._migration, self._ledger.history

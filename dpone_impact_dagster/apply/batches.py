@@ -8,7 +8,7 @@ from msgspec import Struct
 from dpone_impact_dagster.apply.steps import Step
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.targets import Target
+from dpone_impact_dagster.targets import Fault, Target
 
 
 class Batch(Struct, frozen=True):
@@ -33,6 +33,21 @@ def next_batch(target: Target, pending: Sequence[Step]) -> Batch:
         return Batch(tuple(pending[: end + 1]), first.sql, written=True)
     ends = (i for i, s in enumerate(pending) if s.verb == "begin" or target.runs_alone(s.sql))
     return Batch(tuple(pending[: next(ends, len(pending))]))
+
+
+def wants_commit(batch: Batch, failed: Step, fault: Fault) -> bool:
+    """Whether the step may succeed once those before it are committed."""
+    if batch.written or fault not in (Fault.NEEDS_COMMIT, Fault.INDEXED):
+        return False
+    if fault is Fault.NEEDS_COMMIT:
+        return True
+    before = [step for step in batch.steps if step.number < failed.number]
+    drops_index = any({"drop", "index"} <= step.words for step in before)
+    deletes = any(step.does(act.Delete, act.Truncate) for step in before)
+    if failed.does(act.Insert, act.Update):
+        # If the new rows really clash, those that they were to replace must not be gone.
+        return drops_index and not deletes
+    return drops_index or deletes
 
 
 def malformed(target: Target, steps: Sequence[Step]) -> Iterator[Finding]:

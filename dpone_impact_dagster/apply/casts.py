@@ -13,8 +13,16 @@ _FAMILIES = {
     "text": r"string|fixedstring|varchar|char|text|citext",
     "float": r"float\d*|real|double",
     "number": r"u?(tiny|small|big|huge)?int(eger|\d*)|decimal",
+    "json": r"jsonb?(\[\])?",
     "time": r"date\w*|timestamp\w*",
 }
+_TYPE_OF = {"clickhouse": "toTypeName", "postgres": "pg_typeof", "duckdb": "typeof"}
+_SIZED = re.compile(r"(varchar|text|decimal)(?:\((\d+)(?:,(\d+))?\))?")
+_EXHAUSTED = re.compile(
+    r"timeout|canceling statement|out of memory|MEMORY_LIMIT|TOO_MANY_(ROWS|BYTES|SIMULTANEOUS)"
+    r"|TOO_SLOW|QUERY_WAS_CANCELLED|temp_file_limit|no space left|NOT_ENOUGH_SPACE",
+    re.IGNORECASE,
+)
 _WRAPPED = re.compile(r"\s*(?:Nullable|LowCardinality)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 
 
@@ -43,8 +51,29 @@ def same_values(one: str, other: str, dialect: Dialect) -> bool:
     return canonical_type(bare(one), dialect) == canonical_type(bare(other), dialect)
 
 
+def only_lengthens(old: str, new: str, dialect: Dialect) -> bool:
+    """Whether every value fits as it is, so that no table need be read to know it."""
+    was, now = (_SIZED.fullmatch(canonical_type(bare(type_), dialect)) for type_ in (old, new))
+    if not (was and now) or (was[1] == "decimal") != (now[1] == "decimal"):
+        return False
+    if now[2] is None:  # without a size, only PostgreSQL has no limit
+        return now[1] != "decimal" or dialect.engine == "postgres"
+    return was[2] is not None and int(was[2]) <= int(now[2]) and was[3] == now[3]
+
+
+def type_of(target: Target, value: str, rows: str) -> str | None:
+    """None if there are no rows, or the engine cannot say."""
+    if function := _TYPE_OF.get(target.dialect.engine):
+        for (type_,) in target.query(
+            f"SELECT CAST({function}({value}) AS text) FROM {rows} LIMIT 1"
+        ):
+            return str(type_)
+    return None
+
+
 def is_about_data(error: SqlError) -> bool:
-    return error.fault is Fault.REJECTED and "timeout" not in str(error).lower()
+    """A probe that ran out of time or room has learnt nothing, and must not pass for skipped."""
+    return error.fault is Fault.REJECTED and not _EXHAUSTED.search(str(error))
 
 
 def damage(target: Target, cast: Conversion, *, deliberate: bool = False) -> Damage | None:
@@ -100,11 +129,16 @@ def _differences(dialect: Dialect, cast: Conversion) -> list[str]:
     lost = f"ifNull(length(toString({after})) < 0, true)" if clickhouse else f"{after} IS NULL"
     if new == "text":
         return [differs_as("text") if dialect.engine == "postgres" else lost]
-    if old == "text":
+    # jsonb drops spacing and the order of keys, which are no part of the value.
+    if old == "text" or old == new == "json":
         # '1.50' and 1.5 are one value. '007' and 7 are not.
         if new == "number":
             padded = f"substr({before}, 1, 2) BETWEEN '00' AND '09'"
             return [f"{padded} OR {differs_as('double precision')}", f"{padded} OR {lost}"]
+        if new == "float":
+            # Through text, since 0.1 as a real is another number than 0.1 as a double.
+            read = (f"CAST(CAST({side} AS text) AS double precision)" for side in (after, before))
+            return [differs(*read), lost]
         if new == "time":
             return [differs_as("DateTime64(6)" if clickhouse else "timestamptz"), lost]
         return [lost]
@@ -113,6 +147,9 @@ def _differences(dialect: Dialect, cast: Conversion) -> list[str]:
     round_trip = differs(f"CAST({after} AS {cast.old})", before)
     if clickhouse and old == new == "number":  # -1 comes back from UInt64 unharmed
         round_trip += f" OR ({before} < 0) != ({after} < 0)"
+    elif clickhouse and old is None and new is None and "UInt" in cast.old + cast.new:
+        signs = (f"countSubstrings(toString({side}), '-')" for side in (before, after))
+        round_trip += f" OR {' != '.join(signs)}"  # and so it does inside an array or a map
     return [round_trip, differs_as("text")]
 
 

@@ -35,7 +35,7 @@ def _digest(target: Target, columns: Sequence[str], rows: str) -> Digest:
 
 
 def _settled(target: Target, table: TableName, shape: TableShape) -> str:
-    return target.dialect.quote_table(table) + (" FINAL" if collapses(shape) else "")
+    return target.dialect.quote_table(target.locate(table)) + (" FINAL" if collapses(shape) else "")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,12 @@ class Comparison:
         plain = not re.search(r"\(|::", carried.expression)
         return not (plain and same_values(was.type, becomes, self.target.dialect))
 
+    def source_rows(self, *, final: bool = False) -> str:
+        """The old rows that the backfill reads, ending in a WHERE clause."""
+        name = self.target.dialect.quote_table(self.target.locate(self.source))
+        reading = " FINAL" if final else ""
+        return f"{name} AS {self.copy.alias}{reading} WHERE ({self.copy.where or 'true'})"
+
     def projected(self, columns: Sequence[Carried] | None = None, *, final: bool) -> str:
         """The old rows as the backfill would write them now."""
         columns = self.copy.columns if columns is None else columns
@@ -62,7 +68,7 @@ class Comparison:
         # In two steps: ClickHouse would let one column's new name stand in another's expression.
         inner = [f"{self._value(c)} AS carried_{n}" for n, c in enumerate(columns)]
         outer = [f"carried_{n} AS {quote(c.column)}" for n, c in enumerate(columns)]
-        rows = self.copy.relation(self.source, self.target.dialect, final=final)
+        rows = self.source_rows(final=final)
         return (
             f"(SELECT {', '.join(outer) or 1} FROM"
             f" (SELECT {', '.join(inner) or 1} FROM {rows}) carried) projected"

@@ -5,6 +5,7 @@ This is a pack's `shadow.projection`, taken from the SQL that the pack's id cove
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -31,29 +32,57 @@ class Copy(Struct, frozen=True):
     alias: str
     where: str | None = None
 
-    def relation(self, table: TableName, dialect: Dialect, *, final: bool = False) -> str:
-        named = f"{dialect.quote_table(table)} AS {self.alias}{' FINAL' if final else ''}"
-        return f"{named} WHERE ({self.where})" if self.where else f"{named} WHERE true"
+
+class Output(Struct, frozen=True):
+    """The rows that any backfill writes, under the names of the new columns."""
+
+    rows: str
+    # The same rows before the conversions of `carried`, whose expressions read from these.
+    raw_rows: str
+    carried: tuple[Carried, ...]
+
+
+def read_output(
+    fill: Step, old: TableShape, filled: Sequence[str], dialect: Dialect
+) -> Output | None:
+    """`filled` are the columns that an INSERT without a list writes. None if it has no query."""
+    if not (query := _query_of(fill)):
+        return None
+    names = _columns_named(fill, filled)
+    raw, carried = _Select(query, [column.name for column in old.columns], dialect).raw(names)
+    header = f"({', '.join(map(dialect.quote, names))})" if names else ""
+    rows, raw_rows = (f"({sql}\n) AS written{header} WHERE true" for sql in (query, raw))
+    read = {column.column for column in carried}
+    # The rest are computed or hidden in a star, and are judged by their names.
+    rest = [Carried(name, dialect.quote(name)) for name in names or filled if name not in read]
+    return Output(rows, raw_rows, (*carried, *rest))
+
+
+def _query_of(fill: Step) -> str | None:
+    action = fill.actions[0]
+    return action.query if isinstance(action, act.Insert | act.CreateTable) else None
+
+
+def _columns_named(fill: Step, filled: Sequence[str]) -> list[str]:
+    """The columns that the query fills, in order. Empty if it names them itself."""
+    action = fill.actions[0]
+    if isinstance(action, act.CreateTable):
+        return [column.name for column in action.columns]
+    if not isinstance(action, act.Insert) or re.search(r"(?i)\bBY\s+NAME\b", fill.sql):
+        return []
+    return list(action.columns or filled)
 
 
 def read_copy(
     fill: Step, source: TableName, old: TableShape, new: TableShape | None, dialect: Dialect
 ) -> Copy | None:
     """None unless the step copies row for row from `source` alone."""
-    action = fill.actions[0]
-    if len(fill.actions) > 1 or not isinstance(action, act.Insert | act.CreateTable):
+    if len(fill.actions) > 1 or not (query := _query_of(fill)):
         return None
-    if not action.query:
-        return None
-    select = _Select(action.query, [column.name for column in old.columns], dialect)
+    select = _Select(query, [column.name for column in old.columns], dialect)
     if (copy := select.copy_of(source)) is None:
         return None
-    if isinstance(action, act.CreateTable):
-        names = [column.name for column in action.columns]
-    elif re.search(r"(?i)\bBY\s+NAME\b", fill.sql):
-        names = []
-    else:
-        names = list(action.columns) or [column.name for column in (new.columns if new else ())]
+    names = _columns_named(fill, [column.name for column in (new.columns if new else ())])
     if not names:
         return copy if all(carried.column for carried in copy.columns) else None
     # Only PostgreSQL lets a SELECT leave out the last columns.
@@ -84,7 +113,7 @@ class _Select:
         self._columns = {dialect.fold_column(name, quoted=True): name for name in columns}
 
     def copy_of(self, source: TableName) -> Copy | None:
-        tokens = [t for t in tokenize(self._sql, self._dialect) if t.kind != "comment"]
+        tokens = self._tokens()
         outer = {tokens[at].key for at in _outer(tokens)}
         items, origin = _cut(tokens, "FROM")
         if outer & {"DISTINCT", *_REGROUPS} or not origin or (items and items[0].key != "SELECT"):
@@ -105,6 +134,36 @@ class _Select:
             columns += carried
         return Copy(tuple(columns), named[-1].text, self._text(where) if where else None)
 
+    def raw(self, names: Sequence[str]) -> tuple[str, list[Carried]]:
+        """The query without its conversions of old columns, and how to convert each afterwards."""
+        listing, rest = _cut(_cut(self._tokens(), "SELECT")[1], "FROM")
+        if len(listing) > 1 and listing[0].key == "DISTINCT":
+            listing = _cut(listing, ")")[1] if listing[1].key == "ON" else listing[1:]
+        items = list(_listed(listing))
+        regroups = any(rest[at].key in ("GROUP", "UNION") for at in _outer(rest))
+        starred = any(map(_is_star, items))
+        if regroups or starred or (names and len(names) != len(items)):
+            return self._sql, []
+        sql = self._sql
+        carried: list[Carried] = []
+        for at, item in reversed(list(enumerate(items))):
+            expression, alias = _aliased(item)
+            if not (value := self._converted(expression)):
+                continue
+            name = names[at] if names else self.name((alias or value)[-1])
+            start, end = expression[0].start, expression[-1].end
+            conversion = sql[start : value[0].start], sql[value[-1].end : end]
+            quoted = self._dialect.quote(name)
+            carried.insert(0, Carried(name, quoted.join(conversion), self.source(value)))
+            sql = sql[:start] + self._text(value) + sql[end:]
+        return sql, carried
+
+    def _tokens(self) -> _Tokens:
+        tokens = [t for t in tokenize(self._sql, self._dialect) if t.kind != "comment"]
+        while tokens[0].key == "(" and list(_outer(tokens)) == [0, len(tokens) - 1]:
+            tokens = tokens[1:-1]
+        return tokens
+
     def _item(self, item: _Tokens) -> list[Carried] | None:
         if [token.key for token in item[1:3]] == [".", "*"]:
             item = item[2:]
@@ -112,9 +171,7 @@ class _Select:
             return None
         if item[0].key == "*":
             return self._star(item[1:])
-        expression, alias = _cut(item, "AS")
-        if not alias and len(item) > 1 and _is_bare_alias(item[-2], item[-1]):
-            expression, alias = item[:-1], item[-1:]
+        expression, alias = _aliased(item)
         source = self.source(expression)
         name = self.name(alias[0]) if alias else source
         return [Carried(name or "", self._text(expression), source)]
@@ -135,21 +192,38 @@ class _Select:
         return list(columns.values())
 
     def source(self, tokens: _Tokens) -> str | None:
+        value = self._converted(tokens)
+        return self._columns[self.name(value[-1])] if value else None
+
+    def _converted(self, tokens: _Tokens) -> _Tokens:
+        """The mention of an old column, if the expression does no more than convert it."""
         keys = [tokens[at].key for at in _outer(tokens)]
         if len(tokens) == 1 or (len(tokens) == 3 and tokens[1].key == "."):
             is_name = tokens[-1].kind in ("word", "name")
-            return self._columns.get(self.name(tokens[-1])) if is_name else None
+            return tokens if is_name and self.name(tokens[-1]) in self._columns else ()
         if len(keys) == 3 and keys[1] == "(" and _CONVERTS.fullmatch(keys[0]):
-            return self.source(_cut(tokens[2:-1], "AS", ",")[0])
+            return self._converted(_cut(tokens[2:-1], "AS", ",")[0])
         value, type_ = _cut(tokens, "::", ":")
         plain = all(t.kind != "symbol" or t.key in "::(),[]." for t in type_)
-        return self.source(value) if value and type_ and plain else None
+        return self._converted(value) if value and type_ and plain else ()
 
     def name(self, token: Token) -> str:
         return self._dialect.fold_column(unquote(token, self._dialect), quoted=token.kind == "name")
 
     def _text(self, tokens: _Tokens) -> str:
         return self._sql[tokens[0].start : tokens[-1].end]
+
+
+def _is_star(item: _Tokens) -> bool:
+    keys = [token.key for token in item]
+    return keys[:1] in (["*"], ["COLUMNS"]) or (".", "*") in pairwise(keys)
+
+
+def _aliased(item: _Tokens) -> tuple[_Tokens, _Tokens]:
+    expression, alias = _cut(item, "AS")
+    if not alias and len(item) > 1 and _is_bare_alias(item[-2], item[-1]):
+        return item[:-1], item[-1:]
+    return expression, alias
 
 
 def _is_bare_alias(before: Token, last: Token) -> bool:

@@ -1,6 +1,6 @@
 """Seeing a rebuild through: no row may stay behind in the table that is retired."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,11 +10,10 @@ from dpone_impact_dagster.apply.copies import read_copy
 from dpone_impact_dagster.apply.drift import drift
 from dpone_impact_dagster.apply.ledger import Ledger
 from dpone_impact_dagster.apply.probes import Prober
-from dpone_impact_dagster.apply.rebuilds import Life, Rebuild, planned_shape, reopening
+from dpone_impact_dagster.apply.rebuilds import Life, Rebuild, reopening
 from dpone_impact_dagster.apply.steps import WRITES, Step, between
 from dpone_impact_dagster.apply.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.targets import Target
@@ -46,25 +45,25 @@ class Cutover:
         self._fill = rebuild.fills[0]
         self.refills = 0
 
-    def comparison(self, at: Step, *, ahead: Sequence[Step] = ()) -> Comparison | None:
-        """Of the two tables as they are before `at`, once the steps `ahead` have run."""
+    def comparison(self, at: Step) -> Comparison | None:
+        """Of the two tables as they are before `at`, if the one is a copy of the other."""
         target, rebuild = self._target, self.rebuild
-        source, replacement = rebuild.old.name_at(at), rebuild.new.name_at(at) or rebuild.shadow
-        if not source or not (old := target.shape(source)):
+        source, replacement = rebuild.old.name_at(at), rebuild.new.name_at(at)
+        if not (source and replacement):
             return None
-        new = planned_shape(target, replacement, ahead)
-        filled_from = rebuild.old.name_at(self._fill) or source
-        if not (copy := read_copy(self._fill, filled_from, old, new, target.dialect)):
+        old, new = target.shape(source), target.shape(replacement)
+        if not (old and new):
             return None
-        if self._of_pack or len(rebuild.fills) > 1:  # all rows are meant, whatever one step says
+        copy, *others = (
+            read_copy(fill, rebuild.old.name_at(fill) or source, old, new, target.dialect)
+            for fill in rebuild.fills
+        )
+        if not copy or any(not other or other.columns != copy.columns for other in others):
+            return None
+        if self._of_pack or others:  # all rows are meant, whatever one step says
             copy = replace(copy, where=None)
         excused = [c.name for c in old.columns if self._prober.accepts(rebuild.table, c.name)]
-        new = new or TableShape(columns=())
         return Comparison(target, copy, source, old, replacement, new, excused)
-
-    def probe(self, at: Step, ahead: Sequence[Step] = ()) -> Iterator[Finding]:
-        if comparison := self.comparison(at, ahead=ahead):
-            yield from self._prober.copy(self.rebuild.table, comparison)
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
         rebuild = self.rebuild

@@ -4,20 +4,21 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply import events
+from dpone_impact_dagster.apply.backfills import probe_backfill
 from dpone_impact_dagster.apply.comparison import collapses
 from dpone_impact_dagster.apply.copies import copies_of
 from dpone_impact_dagster.apply.cutovers import Cutover
 from dpone_impact_dagster.apply.drift import drift
+from dpone_impact_dagster.apply.foresight import Origin, disturbs, origin_of, redefines_for
 from dpone_impact_dagster.apply.ledger import Ledger
-from dpone_impact_dagster.apply.probes import Prober, disturbs, probed_columns
-from dpone_impact_dagster.apply.rebuilds import Life, lives_in, rebuilds_in, reopening
-from dpone_impact_dagster.apply.steps import WRITES, Step, words_in
+from dpone_impact_dagster.apply.probes import Prober, probed_columns
+from dpone_impact_dagster.apply.rebuilds import Life, backfills_in, lives_in, rebuilds_in, reopening
+from dpone_impact_dagster.apply.steps import Step, between, words_in
 from dpone_impact_dagster.apply.stops import Stop
 from dpone_impact_dagster.apply.validations import Check
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.migration import Migration
-from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets import Target
 
 _DPONE_PAIR = re.compile(r"SELECT (count\(\)|cityHash64\(.*\)) FROM \S+( ORDER BY .*)?")
@@ -40,7 +41,9 @@ class Guard:
             Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
             for rebuild in rebuilds_in(self._lives)
         ]
-        # Probes that were answered ahead of time, by step and place in it.
+        self._backfills = list(backfills_in(self._lives))
+        # Constraints that were probed ahead of time, by step and place in it. The engine enforces
+        # them too. A cast alters values without a word, so it is probed again just before it runs.
         self._answered: set[tuple[int, int]] = set()
         # Steps whose probes had to wait for an earlier step.
         self.deferred: list[Step] = []
@@ -57,14 +60,15 @@ class Guard:
         history = self._ledger.history
         for at, step in enumerate(coming):
             if not history.has_started(step.number):
-                found += self._probe(step, [*earlier, *coming[:at]], ahead=True)
+                found += self._probe_ahead(step, [*earlier, *coming[:at]])
         return list(dict.fromkeys(found))
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
-        if found := [*self._probe(step, (), ahead=False), *self._left_behind(step)]:
-            raise Stop("blocked", *dict.fromkeys(found), step=step)
+        # First, so that a row which arrives after the probes is one that the cutover notices.
         for cutover in self.cutovers:
             cutover.before(step, batch)
+        if found := [*self._probe_now(step), *self._left_behind(step)]:
+            raise Stop("blocked", *dict.fromkeys(found), step=step)
 
     def after_failed(self, check: Check, problem: str) -> None:
         """Return if the failed validation is known to be mistaken, and otherwise raise."""
@@ -99,37 +103,48 @@ class Guard:
             live = self._target.shape(table)
             yield from drift(table, self._pack.actual, live, self._target.dialect)
 
-    def _probe(self, step: Step, pending: Sequence[Step], *, ahead: bool) -> Iterator[Finding]:
-        for at, action in enumerate(step.actions):
-            columns = probed_columns(action, self._target)
-            if columns is None or (step.number, at) in self._answered:
-                continue
-            assert isinstance(action, act.TableAction)
-            table = step.full(action.table)
-            first = [*_actions_on(table, pending), *step.actions[:at]]
-            if any(disturbs(other, columns) for other in first):
-                self.deferred += [step] if ahead and pending else []
-                continue
-            warned = len(self.warnings)
-            located = table if ahead else self._target.locate(action.table)
-            yield from self._prober.action(action, located)
-            if ahead and self._skipped_since(warned):
-                continue
-            # Behind a step that may take hours, the answer will be too old.
-            slow = any(other.does(*WRITES) for other in pending)
-            if ahead and not first and not slow and self._target.shape(table):
-                self._answered.add((step.number, at))
-        for cutover in self.cutovers:
-            source = cutover.rebuild.old.name_at(step)
-            if step != cutover.rebuild.fills[0] or (step.number, -1) in self._answered:
-                continue
-            if not source or _actions_on(source, pending):
+    def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
+        for at, action, columns in self._probed(step):
+            table, warned = step.full(action.table), len(self.warnings)
+            origin = origin_of(self._target, table, columns, pending)
+            if origin is None or redefines_for(step, pending):
                 self.deferred.append(step)
-            else:
+                continue
+            yield from self._prober.action(action, table, origin)
+            if self._skipped_since(warned) or isinstance(action, act.ChangeType):
+                continue
+            if not any(table in other.tables for other in pending) and self._target.shape(table):
+                self._answered.add((step.number, at))
+        for backfill in self._backfills:
+            if backfill.step == step:
                 warned = len(self.warnings)
-                yield from cutover.probe(step, [*pending, step])
-                if ahead and not self._skipped_since(warned):
-                    self._answered.add((step.number, -1))
+                found = probe_backfill(self._target, self._prober, backfill, pending)
+                self._skipped_since(warned)
+                if found is None:
+                    self.deferred.append(step)
+                yield from found or ()
+
+    def _probe_now(self, step: Step) -> Iterator[Finding]:
+        for at, action, _ in self._probed(step):
+            if (step.number, at) not in self._answered:
+                table = self._target.locate(action.table)
+                yield from self._prober.action(action, table, Origin(table))
+        for backfill in self._backfills:
+            if backfill.step == step:
+                yield from probe_backfill(self._target, self._prober, backfill, ()) or ()
+
+    def _probed(self, step: Step) -> Iterator[tuple[int, act.TableAction, Collection[str]]]:
+        """The actions that have a probe, each with its place and the columns that decide it."""
+        for at, action in enumerate(step.each(act.TableAction)):
+            if (columns := probed_columns(action, self._target)) is None:
+                continue
+            first = step.each(act.TableAction)[:at]
+            if isinstance(action, act.ChangeType):
+                moot = any(isinstance(a, act.DropColumn) and disturbs(a, columns) for a in first)
+            else:  # the same statement may repair the rows, and the engine will judge them
+                moot = any(disturbs(other, columns) for other in first)
+            if not moot:
+                yield at, action, columns
 
     def _skipped_since(self, count: int) -> bool:
         """A probe that cannot run yet, for want of a type that a step creates, is tried again."""
@@ -141,9 +156,14 @@ class Guard:
         for drop in step.each(act.DropColumn):
             table = step.full(drop.table)
             for earlier in self.steps:
-                if earlier.number < step.number and table in earlier.tables:
-                    for new in copies_of(drop.column, earlier, self._target.dialect):
-                        yield from self._prober.left_behind(table, drop.column, new)
+                if earlier.number >= step.number or table not in earlier.tables:
+                    continue
+                since = [s for s in between(self.steps, earlier, step) if table in s.tables]
+                reworked = {c for s in since for u in s.each(act.Update) for c in u.columns}
+                for new in copies_of(drop.column, earlier, self._target.dialect):
+                    yield from self._prober.left_behind(
+                        table, drop.column, new, reworked=new in reworked
+                    )
 
     def _excuse(self, cutover: Cutover, check: Check) -> str | None:
         """dpone's stock validations also fail on some copies that are faithful."""
@@ -163,12 +183,3 @@ class Guard:
         if not (stock and explicable) or comparison.difference(computed=True):
             return None
         return "Allowing for the new types, TTL and merges, the two tables do agree."
-
-
-def _actions_on(table: TableName, steps: Sequence[Step]) -> list[act.Action]:
-    return [
-        action
-        for step in steps
-        if table in step.tables or step.does(act.Unknown)
-        for action in step.actions
-    ]

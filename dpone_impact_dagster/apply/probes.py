@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from dpone_impact_dagster.apply.casts import Conversion, damage, is_about_data, same_values
+from msgspec.structs import replace
+
+from dpone_impact_dagster.apply import casts
+from dpone_impact_dagster.apply.casts import Conversion, same_values
 from dpone_impact_dagster.apply.comparison import Comparison, collapses
-from dpone_impact_dagster.apply.copies import Carried
+from dpone_impact_dagster.apply.copies import Carried, Output
+from dpone_impact_dagster.apply.foresight import Origin
 from dpone_impact_dagster.apply.steps import words_in
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.dialects import is_nullable_type
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.tables import Column, TableName
+from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.targets import SqlError, Target
-
-_OF_ONE_COLUMN = (act.DropColumn, act.ChangeType, act.SetNotNull, act.Alteration)
 
 
 def probed_columns(action: act.Action, target: Target) -> Collection[str] | None:
@@ -32,25 +34,6 @@ def probed_columns(action: act.Action, target: Target) -> Collection[str] | None
     return None
 
 
-def disturbs(action: act.Action, columns: Collection[str]) -> bool:
-    """Whether an action on the same table could make the probe's finding untrue."""
-    touched: Collection[str | None] = [None]
-    if isinstance(action, act.Insert | act.CreateIndex | act.AddConstraint):
-        return False
-    if isinstance(action, act.AddColumn):
-        touched = [action.column.name]
-    elif isinstance(action, act.RenameColumn):
-        touched = [action.column, action.to]
-    elif isinstance(action, act.Update):
-        touched = action.columns or [None]
-    elif isinstance(action, act.Alteration) and action.rule.endswith(("default", "comment")):
-        return False
-    elif isinstance(action, _OF_ONE_COLUMN):
-        touched = [action.column]
-    folded = {column.casefold() for column in columns}
-    return any(name is None or name.casefold() in folded for name in touched)
-
-
 class Prober:
     """Each probe yields its refusals. What passed, or was accepted as a loss, is kept here."""
 
@@ -63,60 +46,96 @@ class Prober:
     def accepts(self, table: TableName, column: str) -> bool:
         return _label(table, column).casefold() in self._accepted
 
-    def action(self, action: act.Action, table: TableName) -> Iterator[Finding]:
-        shape = self._target.shape(table)
-        fold = self._target.dialect.fold_column
-        columns = {fold(c.name, quoted=True): c for c in (shape.columns if shape else ())}
-        rows = f"{self._target.dialect.quote_table(table)} WHERE true"
+    def action(self, action: act.Action, table: TableName, origin: Origin) -> Iterator[Finding]:
+        columns, rows = self._read(origin)
         match action:
             case act.ChangeType(column=name) if name in columns:
                 yield from self._retyped(action, table, columns[name], rows)
             case act.SetNotNull(column=name) if name in columns and columns[name].nullable:
-                yield from self._nulls(table, name, self._quote(name), rows)
+                yield from self._nulls(table, name, self._quote(columns[name].name), rows)
             case act.AddConstraint(columns=names) if columns.keys() >= set(names):
-                for name in names if action.kind == "primary key" else ():
-                    yield from self._nulls(table, name, self._quote(name), rows)
-                yield from self._duplicates(table, names[0], list(map(self._quote, names)), rows)
-            case act.CreateIndex() if shape:
+                key = [self._quote(columns[name].name) for name in names]
+                if action.kind == "primary key":
+                    for name, value in zip(names, key, strict=True):
+                        yield from self._nulls(table, name, value, rows)
+                yield from self._duplicates(table, names[0], key, rows)
+            case act.CreateIndex() if columns:
                 yield from self._indexed(action, table, list(columns), rows)
-            case act.AddColumn(column=added) if shape and added.name not in columns:
+            case act.AddColumn(column=added) if columns and added.name not in columns:
                 yield from self._nulls(table, added.name, "NULL", rows)
 
     def copy(self, table: TableName, comparison: Comparison) -> Iterator[Finding]:
-        """What copying `table` into the shape of its replacement would lose."""
-        dialect, old, new = self._target.dialect, comparison.old, comparison.new
-        rows = comparison.copy.relation(comparison.source, dialect)
-        olds, news = ({column.name: column for column in shape.columns} for shape in (old, new))
+        """What copying `table`, row for row, into the shape of its replacement would lose."""
+        old, new = comparison.old, comparison.new
+        rows = comparison.source_rows()
+        olds, news = self._by_name(old.columns), self._by_name(new.columns)
         changing = [c for c in comparison.copy.columns if c.source and comparison.converts(c)]
         intact = {c.source for c in comparison.copy.columns if c not in changing}
         for carried in comparison.copy.columns:
-            becomes = news.get(carried.column) or news.get(carried.column.lower())
             if not carried.source:
                 continue
-            was = olds[carried.source]
+            was, becomes = olds[self._fold(carried.source)], news.get(self._fold(carried.column))
             if becomes and was.nullable and not becomes.nullable:
-                yield from self._nulls(table, was.name, self._quote(was.name), rows)
+                # ClickHouse stores a default for a NULL, unless a cast meets it first.
+                cast = carried.expression.upper().startswith("CAST")
+                yield from self._nulls(table, was.name, self._quote(was.name), rows, fails=cast)
             if carried in changing and carried.source not in intact:
                 yield from self._cast(table, was.name, self._carrying(carried, was, becomes, rows))
-        key = new.order_by if collapses(new) else () if new.engine else new.primary_key
-        if key and not (collapses(old) and old.order_by == new.order_by):
-            named = [c for c in news if c.casefold() in words_in(" ".join(key), dialect)]
+        # Counting would use up the numbers that the copy is to get.
+        if not any("nextval" in c.expression.lower() for c in comparison.copy.columns):
             projected = f"{comparison.projected(final=collapses(old))} WHERE true"
-            yield from self._duplicates(table, next(iter(named), key[0]), key, projected)
+            key = new.primary_key if not new.engine else _folding_key(old, new)
+            yield from self._new_key(table, key, new, projected)
 
-    def left_behind(self, table: TableName, old: str, new: str) -> Iterator[Finding]:
-        """What `old` holds and its copy `new` lacks: later values, and those that did not fit."""
+    def output(
+        self, table: TableName, output: Output, old: TableShape, new: TableShape
+    ) -> Iterator[Finding]:
+        """What the new columns would lose of the values that any query hands them."""
+        olds, news = self._by_name(old.columns), self._by_name(new.columns)
+        intact, changing = set(), []
+        for carried in output.carried:
+            was = olds.get(self._fold(carried.source or carried.column))
+            becomes, value = news.get(self._fold(carried.column)), self._quote(carried.column)
+            if was is None:
+                continue
+            if becomes and was.nullable and not becomes.nullable:
+                yield from self._nulls(table, was.name, value, output.rows)
+            retyped = becomes and not same_values(was.type, becomes.type, self._target.dialect)
+            if retyped or carried.expression != value:
+                changing.append((carried, was, becomes))
+            else:
+                intact.add(was)
+        for carried, was, becomes in changing:
+            if was not in intact:
+                yield from self._handed(table, carried, was, becomes, output.raw_rows)
+
+    def folding(
+        self, table: TableName, output: Output, old: TableShape, new: TableShape
+    ) -> Iterator[Finding]:
+        """The rows of any query that a replacing engine would fold into one."""
+        return self._new_key(table, _folding_key(old, new), new, output.rows)
+
+    def left_behind(
+        self, table: TableName, old: str, new: str, *, reworked: bool
+    ) -> Iterator[Finding]:
+        """What `old` holds and its copy `new` lacks: values that did not fit, and later ones.
+
+        If the migration has `reworked` the copy since, an empty value there may be meant.
+        """
         shape = self._target.shape(table)
-        columns = {column.name: column for column in (shape.columns if shape else ())}
+        columns = self._by_name(shape.columns if shape else ())
         if old == new or not {old, new} <= columns.keys():
             return
-        name = self._target.dialect.quote_table(table)
-        if not same_values(columns[old].type, columns[new].type, self._target.dialect):
-            copied = Carried(new, self._quote(old), old)
-            cast = self._carrying(copied, columns[old], columns[new], f"{name} WHERE true")
+        was, becomes = columns[old], columns[new]
+        before, after = self._quote(was.name), self._quote(becomes.name)
+        name = self._target.dialect.quote_table(self._target.locate(table))
+        if not same_values(was.type, becomes.type, self._target.dialect):
+            cast = self._carrying(Carried(new, before, old), was, becomes, f"{name} WHERE true")
             if refusals := list(self._cast(table, old, cast)):
                 yield from refusals
                 return
+        if reworked:
+            return
 
         def empty(column: str) -> str:
             if self._target.dialect.engine == "clickhouse":
@@ -124,10 +143,9 @@ class Prober:
             return f"({column} IS NULL)"
 
         # '0' is not an empty String, and yet its copy is an empty Int64.
-        converted = f"CAST({self._quote(old)} AS {columns[new].type})"
-        filled = f"NOT {empty(self._quote(old))} AND NOT {empty(converted)}"
-
-        if rows := self._count(f"{name} WHERE {empty(self._quote(new))} AND {filled}"):
+        converted = f"CAST({before} AS {becomes.type})"
+        filled = f"NOT {empty(before)} AND NOT {empty(converted)}"
+        if rows := self._count(f"{name} WHERE {empty(after)} AND {filled}"):
             yield from self._loss(
                 "values_left_behind",
                 table,
@@ -136,6 +154,46 @@ class Prober:
                 f"written since it was copied to {new}.",
                 "Move the writers to the new column and copy those values",
             )
+
+    def _read(self, origin: Origin) -> tuple[dict[str, Column], str]:
+        """The columns and rows that a step will find."""
+        shape = self._target.shape(origin.table)
+        columns = self._by_name(shape.columns if shape else ())
+        rows = self._target.dialect.quote_table(self._target.locate(origin.table))
+        if origin.renames:
+            for rename in origin.renames:
+                if rename.column in columns:
+                    columns[rename.to] = columns.pop(rename.column)
+            items = (f"live.{self._quote(c.name)} AS {self._quote(n)}" for n, c in columns.items())
+            rows = f"(SELECT {', '.join(items)} FROM {rows} AS live) renamed"
+            columns = {name: replace(column, name=name) for name, column in columns.items()}
+        return columns, f"{rows} WHERE true"
+
+    def _fold(self, column: str) -> str:
+        return self._target.dialect.fold_column(column, quoted=True)
+
+    def _by_name(self, columns: Sequence[Column]) -> dict[str, Column]:
+        return {self._fold(column.name): column for column in columns}
+
+    def _new_key(
+        self, table: TableName, key: Sequence[str], new: TableShape, rows: str
+    ) -> Iterator[Finding]:
+        if key:
+            words = words_in(" ".join(key), self._target.dialect)
+            named = next((c.name for c in new.columns if c.name.casefold() in words), key[0])
+            yield from self._duplicates(table, named, key, rows)
+
+    def _handed(
+        self, table: TableName, carried: Carried, was: Column, becomes: Column | None, rows: str
+    ) -> Iterator[Finding]:
+        try:
+            type_ = casts.type_of(self._target, self._quote(carried.column), rows)
+        except SqlError as error:
+            self._skip(_label(table, was.name), error)
+            return
+        if type_:
+            cast = self._carrying(carried, Column(carried.column, type_), becomes, rows)
+            yield from self._cast(table, was.name, cast)
 
     def _carrying(
         self, carried: Carried, was: Column, becomes: Column | None, rows: str
@@ -149,14 +207,21 @@ class Prober:
     def _retyped(
         self, change: act.ChangeType, table: TableName, was: Column, rows: str
     ) -> Iterator[Finding]:
-        value = self._quote(was.name)
-        by_type = self._target.dialect.engine == "clickhouse"
-        if by_type and was.nullable and not is_nullable_type(change.type):
+        value, dialect = self._quote(was.name), self._target.dialect
+        if dialect.engine == "clickhouse" and was.nullable and not is_nullable_type(change.type):
             yield from self._nulls(table, was.name, value, rows)
-        if change.using or not same_values(was.type, change.type, self._target.dialect):
-            result = f"CAST(({change.using or value}) AS {change.type})"
-            cast = Conversion(rows=rows, value=value, old=was.type, result=result, new=change.type)
-            yield from self._cast(table, was.name, cast, deliberate=change.computes)
+        if not change.using and (
+            same_values(was.type, change.type, dialect)
+            or casts.only_lengthens(was.type, change.type, dialect)
+        ):
+            return
+        if "nextval" in words_in(change.using or "", dialect):
+            return
+        # Inside the step's transaction, so that no row comes between the probe and the change.
+        self._target.hold_writers(table)
+        result = f"CAST(({change.using or value}) AS {change.type})"
+        cast = Conversion(rows=rows, value=value, old=was.type, result=result, new=change.type)
+        yield from self._cast(table, was.name, cast, deliberate=change.computes)
 
     def _indexed(
         self, index: act.CreateIndex, table: TableName, columns: Sequence[str], rows: str
@@ -179,7 +244,7 @@ class Prober:
     ) -> Iterator[Finding]:
         label = _label(table, column)
         try:
-            found = damage(self._target, cast, deliberate=deliberate)
+            found = casts.damage(self._target, cast, deliberate=deliberate)
         except SqlError as error:
             self._skip(label, error)
             return
@@ -195,13 +260,24 @@ class Prober:
             problem = f"{change} would alter {values}."
             yield from self._loss("values_changed", table, column, problem, "Choose a wider type")
 
-    def _nulls(self, table: TableName, column: str, value: str, rows: str) -> Iterator[Finding]:
+    def _nulls(
+        self, table: TableName, column: str, value: str, rows: str, *, fails: bool = False
+    ) -> Iterator[Finding]:
         label = _label(table, column)
-        if not (nulls := self._count(f"{rows} AND {value} IS NULL")):
+        try:
+            nulls = self._count(f"{rows} AND {value} IS NULL")
+        except SqlError as error:
+            self._skip(label, error)
+            return
+        if not nulls:
             self.passed.append(f"{label} holds no NULL.")
             return
         problem = f"{label} is to be NOT NULL, but would be NULL in {counted(nulls, 'row')}."
-        yield from self._loss("nulls", table, column, problem, "Give them a value first")
+        remedy = "Give them a value first"
+        if fails:
+            yield Finding(f"probe.nulls:{label}", f"{problem} {remedy}.")
+        else:
+            yield from self._loss("nulls", table, column, problem, remedy)
 
     def _duplicates(
         self, table: TableName, column: str, key: Sequence[str], rows: str
@@ -238,12 +314,18 @@ class Prober:
         yield Finding(f"probe.{kind}:{label}", f"{problem} {remedy}.")
 
     def _skip(self, label: str, error: SqlError) -> None:
-        if not is_about_data(error):
+        if not casts.is_about_data(error):
             raise error
         self.warnings.append(Finding(f"probe.skipped:{label}", f"{label} was not probed: {error}"))
 
     def _count(self, rows: str) -> int:
         return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
+
+
+def _folding_key(old: TableShape, new: TableShape) -> tuple[str, ...]:
+    """The key under which the new engine folds rows that the old one kept apart."""
+    unchanged = collapses(old) and old.order_by == new.order_by
+    return new.order_by if collapses(new) and not unchanged else ()
 
 
 def _label(table: TableName, column: str) -> str:

@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from dpone_impact_dagster.apply import events
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.apply.steps import MOVES, WRITES, Step, between
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.dialects import is_nullable_type
-from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets import Target
 
 
@@ -29,6 +26,15 @@ class Life:
     def name_at(self, step: Step) -> TableName | None:
         """Its name just before the step."""
         return next((name for n, name in reversed(self.names) if n < step.number), None)
+
+    def fills_from(self, source: "Life") -> tuple[Step, ...]:
+        return tuple(
+            step
+            for step in self.writes
+            if step.does(act.Insert, act.CreateTable)
+            and (name := source.name_at(step))
+            and step.mentions(name)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +55,16 @@ class Rebuild:
     @property
     def shadow(self) -> TableName:
         return self.new.name_at(self.cutover) or self.table
+
+
+@dataclass(frozen=True, eq=False)
+class Backfill:
+    """A step that copies the rows of `table`, or of a copy of it, into its replacement."""
+
+    table: TableName
+    source: Life
+    new: Life
+    step: Step
 
 
 def lives_in(steps: Sequence[Step]) -> list[Life]:
@@ -94,23 +110,27 @@ def lives_in(steps: Sequence[Step]) -> list[Life]:
 
 
 def rebuilds_in(lives: Sequence[Life]) -> Iterator[Rebuild]:
+    for table, old, new in _replacements(lives):
+        fills = new.fills_from(old)
+        later = [step for step in old.moves if fills and step.number >= fills[-1].number]
+        if later:
+            yield Rebuild(old, new, table, fills, later[0])
+
+
+def backfills_in(lives: Sequence[Life]) -> Iterator[Backfill]:
+    for table, old, new in _replacements(lives):
+        copies = [life for life in lives if life not in (old, new) and life.fills_from(old)]
+        for source in (old, *copies):
+            yield from (Backfill(table, source, new, step) for step in new.fills_from(source))
+
+
+def _replacements(lives: Sequence[Life]) -> Iterator[tuple[TableName, Life, Life]]:
+    """Each name that ends on another table than it began on, with the two tables."""
     for old in lives:
         table = old.names[0][1]
-        if old.created or table is None or not old.moves:
-            continue
-        for new in lives:
-            if new is old or new.names[-1][1] != table:
-                continue
-            fills = tuple(
-                step
-                for step in new.writes
-                if step.does(act.Insert, act.CreateTable)
-                and (source := old.name_at(step))
-                and step.mentions(source)
-            )
-            later = [step for step in old.moves if fills and step.number >= fills[-1].number]
-            if later:
-                yield Rebuild(old, new, table, fills, later[0])
+        if table and old.moves and not old.created:
+            successors = (new for new in lives if new is not old and new.names[-1][1] == table)
+            yield from ((table, old, new) for new in successors)
 
 
 def is_private(target: Target, life: Life, history: History) -> bool:
@@ -162,46 +182,3 @@ def reopening(
         return None
     checks = [s for s in between(steps, again[0], life.moves[0]) if s.validates]
     return events.Reopened(tuple(s.number for s in (*again, *checks)), reason, clear)
-
-
-def planned_shape(target: Target, table: TableName, ahead: Sequence[Step]) -> TableShape | None:
-    """The shape that the table will have once the steps have run, as far as they spell it out."""
-    shape = target.shape(table)
-    by_type = target.dialect.engine == "clickhouse"
-
-    def column(name: str, type_: str, nullable: bool) -> Column:
-        return Column(name, type_, is_nullable_type(type_) if by_type else nullable)
-
-    for step in ahead:
-        for action in step.each(act.TableAction):
-            if step.full(action.table) != table:
-                continue
-            if isinstance(action, act.CreateTable) and not (shape and action.if_not_exists):
-                like = target.shape(step.full(action.like)) if action.like else None
-                columns = [column(c.name, c.type, not c.not_null) for c in action.columns]
-                layout = like if like and not action.engine else action
-                shape = TableShape(
-                    columns=(*(like.columns if like else ()), *columns),
-                    engine=layout.engine,
-                    order_by=layout.order_by,
-                    primary_key=tuple(map(target.dialect.quote, action.primary_key)),
-                )
-            if shape is None:
-                continue
-            named = {c.name: c for c in shape.columns}
-            match action:
-                case act.AddColumn(column=added):
-                    # FIRST and AFTER move it, and an INSERT without a column list goes by place.
-                    if step.words & {"first", "after"}:
-                        return None
-                    named.setdefault(added.name, column(added.name, added.type, not added.not_null))
-                case act.DropColumn(column=name):
-                    named.pop(name, None)
-                case act.ChangeType(column=name) if name in named:
-                    named[name] = column(name, action.type, named[name].nullable)
-                case act.SetNotNull(column=name) if name in named:
-                    named[name] = replace(named[name], nullable=False)
-                case act.RenameColumn(column=name) if name in named:
-                    named[name] = replace(named[name], name=action.to)
-            shape = replace(shape, columns=tuple(named.values()))
-    return shape

@@ -15,9 +15,11 @@ from dpone_impact_dagster.apply.reports import outcome, step_reports
 from dpone_impact_dagster.apply.runner import Runner
 from dpone_impact_dagster.apply.steps import MOVES, ROLLBACK_PHASE, Step, rollback_steps, steps_of
 from dpone_impact_dagster.apply.stops import Stop, blocked
+from dpone_impact_dagster.apply.versions import earlier_versions
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.execution import Outcome, Stage, StepReport
 from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Target
 
@@ -80,6 +82,7 @@ class _Rollback:
             message = f"{migration.name} has no rollback SQL. Undo it with a new migration."
             raise blocked("rollback.unsupported", message)
         if stage not in (Stage.PARTIAL, Stage.APPLIED):
+            self._refuse_if_edited()
             message = f"{migration.name} is {stage} here, so there is nothing to roll back."
             raise blocked("rollback.nothing_applied", message)
         names = migration.phase_names
@@ -90,6 +93,16 @@ class _Rollback:
                 f"{migration.name} cannot be rolled back, because its phase {until} has run. "
                 "Undo it with a new migration, or restore a backup.",
             )
+
+    def _refuse_if_edited(self) -> None:
+        for pack_id, other in earlier_versions(self._ledger, self._migration).items():
+            if other.stage in (Stage.PARTIAL, Stage.APPLIED):
+                raise blocked(
+                    "migration.edited",
+                    f"{self._migration.name} ran here as {short(pack_id)}, and has been edited "
+                    "since. Only the rollback that was applied with it may run: restore the "
+                    "file, or undo it with a new migration.",
+                )
 
     def _refuse_if_half_done(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
         """The rollback SQL takes for granted that what it undoes has happened."""

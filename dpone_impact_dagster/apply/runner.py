@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from dpone_impact_dagster.apply import events
-from dpone_impact_dagster.apply.batches import Batch, next_batch
+from dpone_impact_dagster.apply.batches import Batch, next_batch, wants_commit
 from dpone_impact_dagster.apply.cutovers import Stale
 from dpone_impact_dagster.apply.guard import Guard
 from dpone_impact_dagster.apply.heartbeat import Listener, announced
@@ -117,7 +117,7 @@ class Runner:
             try:
                 self._run_together(batch, batch.begin)
             except _StepError as failure:
-                if batch.written or failure.error.fault is not Fault.NEEDS_COMMIT:
+                if not wants_commit(batch, failure.step, failure.error.fault):
                     raise
                 self._run_apart(batch.steps)
         self.executed |= {step.number for step in batch.steps}

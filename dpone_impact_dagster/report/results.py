@@ -29,6 +29,8 @@ _HEADLINES: dict[str, tuple[str, Tone]] = {
 
 def outcome_page(outcome: Outcome, more: Sequence[Block] = ()) -> Page:
     headline, tone = _HEADLINES[outcome.status]
+    if any(note.code == "migration.settled" for note in outcome.warnings):
+        headline = "the step is settled"
     facts = [
         ("Stage", outcome.stage.value),
         ("Phases done", ", ".join(outcome.phases_done)),

@@ -28,6 +28,8 @@ class Fault(Enum):
     BUSY = auto()
     # It cannot share a transaction with what came before it.
     NEEDS_COMMIT = auto()
+    # An index refused it, perhaps for rows or an index that the transaction has removed.
+    INDEXED = auto()
     # It needs a privilege or something outside the database.
     DENIED = auto()
     # A foreign key found no row.
@@ -139,6 +141,14 @@ class Target(ABC):
 
     def check_reach(self, tables: Collection[TableName], statements: Sequence[str]) -> None:  # noqa: B027
         """Raise a `Refusal` if the statements reach further than the lock does."""
+
+    def computed_columns(self, table: TableName) -> Collection[str]:
+        """The columns that an INSERT without a column list leaves out."""
+        return ()
+
+    def spreads_writes(self, table: TableName) -> bool:
+        """Whether updating or deleting its rows can change those of another table."""
+        return False
 
     def observe(self, table: TableName) -> TableState | None:
         shape = self.shape(table)

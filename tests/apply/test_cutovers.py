@@ -205,3 +205,6 @@ def test_a_script_is_rolled_back_only_by_its_own_sql(duckdb):
         assert run(duckdb, migration).status == "applied"
         assert roll_back(duckdb, migration).status == "rolled_back"
         assert "x" not in duckdb.columns("shop.orders")
+    run(duckdb, migration)
+    edited = script(duckdb, f"{add}\n-- dpone-impact: rollback\nDROP TABLE shop.orders")
+    assert codes(roll_back(duckdb, edited).blockers) == ["migration.edited"]

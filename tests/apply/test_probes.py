@@ -24,6 +24,8 @@ CASTS = [
     (ANY, "TEXT", "'12', 'n/a', 'n/a'", "INTEGER", "rejected 2"),
     (ANY, "TEXT", "'2024-01-01'", "DATE", None),
     (ANY, "TEXT", "'2024-01-01', '2024-01-01 10:00:00'", "DATE", "changed 1"),
+    (ANY, "TEXT", "'16777217', '0.1'", "REAL", "changed 1"),
+    (CH, "Array(Int64)", "[1], [-1]", "Array(UInt64)", "changed 1"),
     (CH, "Int64", "5000000000, 1", "Int32", "changed 1"),
     (CH, "Int64", "-1, 1", "UInt64", "changed 1"),
     (CH, "String", "'5000000000', '1'", "Int32", "changed 1"),
@@ -37,7 +39,7 @@ CASTS = [
     (CH, "Date32", "'1950-01-01', '2024-01-01'", "Date", "changed 1"),
     (PG, "BIGINT", "5000000000, 5000000000, 1, NULL", "INTEGER", "rejected 2"),
     (PG, "TEXT", "'abcd', 'ab'", "VARCHAR(3)", "changed 1"),
-    (PG, "JSON", """'{"a": 1}'""", "JSONB", None),
+    (PG, "JSON", """'{"a":1}'""", "JSONB", None),
     (DUCK, "BIGINT", "5000000000, 1, NULL", "INTEGER", "rejected 1"),
 ]
 NAME = 'it\'s "a" `na`me; --'
@@ -49,12 +51,13 @@ def test_a_cast_is_refused_exactly_when_it_would_alter_or_reject_a_value(shop):
     for number, (engine, old, values, new, expected) in enumerate(CASTS):
         if engine not in (ANY, shop.engine):
             continue
-        table, stored = f"shop.t{number}", " ENGINE = MergeTree ORDER BY ()" * (shop.engine == CH)
+        table = f"shop.t{number}"
+        stored = " ENGINE = MergeTree ORDER BY ()" if shop.engine == CH else ""
         rows = ", ".join(f"({value})" for value in values.split(", "))
         shop.run(
             f"CREATE TABLE {table} ({column} {old}){stored}", f"INSERT INTO {table} VALUES {rows}"
         )
-        using = f" USING CAST({column} AS {new})" * (shop.engine == PG)
+        using = f" USING CAST({column} AS {new})" if shop.engine == PG else ""
         sql = f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {new}{using}"
         outcome = run(shop, sql, execute=shop.engine == CH and bool(expected))
         case = (old, new, said(outcome))

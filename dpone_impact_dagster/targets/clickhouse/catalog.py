@@ -51,6 +51,14 @@ def read_shape(target: Target, table: TableName) -> TableShape | None:
     )
 
 
+def computed_columns(target: Target, table: TableName) -> list[str]:
+    rows = target.query(
+        f"SELECT name FROM system.columns WHERE {where(target, table)}"
+        " AND default_kind IN ('MATERIALIZED', 'ALIAS', 'EPHEMERAL')"
+    )
+    return [name for (name,) in rows]
+
+
 def read_state(target: Target, table: TableName) -> TableState | None:
     here = where(target, table)
     if table.name == EVERY_TABLE:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 
+from dpone_impact_dagster.dialects import tokenize
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
@@ -24,9 +25,7 @@ from dpone_impact_dagster.targets.target import (
     poll,
 )
 
-_SPREADS = re.compile(
-    r"\bON\s+CLUSTER\b|\bENGINE\s*=?\s*(?:Replicated|Shared)\w*", flags=re.IGNORECASE
-)
+_SPREADS = re.compile(r"\bON CLUSTER (?![.=])|\bENGINE (?:= )?(?:REPLICATED|SHARED)\w*")
 
 
 class ClickHouseTarget(Target):
@@ -76,6 +75,9 @@ class ClickHouseTarget(Target):
     def shape(self, table: TableName) -> TableShape | None:
         return catalog.read_shape(self, self.locate(table))
 
+    def computed_columns(self, table: TableName) -> Collection[str]:
+        return catalog.computed_columns(self, self.locate(table))
+
     def observe(self, table: TableName) -> TableState | None:
         return catalog.read_state(self, self.locate(table))
 
@@ -94,7 +96,7 @@ class ClickHouseTarget(Target):
     def check_reach(self, tables: Collection[TableName], statements: Sequence[str]) -> None:
         named = self.connection.replicated_host
         if named is None:
-            spreading = [match[0] for sql in statements if (match := _SPREADS.search(sql))]
+            spreading = list(filter(None, map(self._spreading_clause, statements)))
             spreading += catalog.replicated(self, [self.locate(table) for table in tables])
             if not spreading:
                 return
@@ -112,6 +114,12 @@ class ClickHouseTarget(Target):
                 f"and the ledger are not there. Connect to {named} itself, not a load balancer.",
                 code="replicated",
             )
+
+    def _spreading_clause(self, sql: str) -> str | None:
+        # Strings and quoted names have no key, so what they hold is not taken for a clause.
+        keys = (t.key or "?" for t in tokenize(sql, self.dialect) if t.kind != "comment")
+        match = _SPREADS.search(" ".join(keys))
+        return match[0].strip() if match else None
 
     def await_background_work(self, tables: Collection[TableName]) -> None:
         located = [self.locate(table) for table in tables]

@@ -15,6 +15,7 @@ from dpone_impact_dagster.targets.embedded import existing_path, open_when_free,
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Fault, Row, Scratch, SqlError, Target
 
 _HELD = ("Could not set lock", "different configuration", "being used by another process")
+_INDEXED = ("index depends on", "contains duplicates", "duplicate key", "is still referenced")
 
 
 class DuckDBTarget(Target):
@@ -141,4 +142,6 @@ def _translated(error: duckdb.Error) -> SqlError:
         return SqlError(message, Fault.DENIED)
     if "does not exist in the referenced table" in message:
         return SqlError(message, Fault.DANGLING)
+    if any(sign in message.lower() for sign in _INDEXED):
+        return SqlError(message, Fault.INDEXED)
     return SqlError(message)

@@ -87,7 +87,10 @@ class PostgresTarget(Target):
         try:
             yield
         except psycopg.Error as error:
-            said = (error.diag.message_primary or str(error), error.diag.message_detail)
+            # The detail of a violated constraint quotes a row, and the ledger would keep it.
+            quotes_row = (error.sqlstate or "") in ("23502", "23514", "44000")
+            detail = None if quotes_row else error.diag.message_detail
+            said = (error.diag.message_primary or str(error), detail)
             message = self.connection.redact(": ".join(filter(None, said)))
             fault = _FAULTS.get(error.sqlstate or "", Fault.REJECTED)
             if "pending trigger events" in message:
@@ -199,6 +202,15 @@ class PostgresTarget(Target):
         )
         return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
 
+    def spreads_writes(self, table: TableName) -> bool:
+        # A foreign key that points at the table shows as a trigger.
+        return bool(
+            self.query(
+                f"SELECT 1 FROM pg_class WHERE oid = {self._oid(table)}"
+                " AND (relhastriggers OR relhasrules OR relhassubclass OR relispartition)"
+            )
+        )
+
     def observe(self, table: TableName) -> TableState | None:
         [(oid,)] = self.query(f"SELECT {self._oid(table)}::oid")
         if oid is None:
@@ -210,7 +222,10 @@ class PostgresTarget(Target):
         return TableState(identity=str(oid), indexes=dict(indexes))
 
     def hold_writers(self, table: TableName) -> None:
-        if self._in_transaction:
+        lockable = (
+            f"SELECT 1 FROM pg_class WHERE oid = {self._oid(table)} AND relkind IN ('r', 'p')"
+        )
+        if self._in_transaction and self.query(lockable):
             name = self.dialect.quote_table(table)
             self.execute(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
 
