@@ -176,9 +176,8 @@ class Contract(Struct, frozen=True, kw_only=True):
     tables: tuple[Table, ...] = ()
     servers: tuple[Server, ...] = ()
     service_levels: tuple[ServiceLevel, ...] = ()
-    # Custom property `consumers`, and the `support` channels for announcements.
+    # From the custom property `consumers`.
     consumers: tuple[str, ...] = ()
-    announcements: tuple[str, ...] = ()
     custom: Custom = {}
     document: dict[str, Any] = {}
 

@@ -123,11 +123,6 @@ def _contract(document: Mapping, source: str) -> Contract:
         servers=servers,
         service_levels=tuple(_service_levels(document, tables)),
         consumers=tuple(_consumer(entry) for entry in listed(custom.get("consumers"))),
-        announcements=tuple(
-            str(channel.get("url") or channel.get("channel"))
-            for channel in _mappings(document.get("support"))
-            if channel.get("scope") in ("announcements", "notifications")
-        ),
         custom=custom,
         document=document,
     )
