@@ -1,6 +1,6 @@
 """Running a migration exactly once: the ledger, steps and recovery, probes, rehearsal."""
 
-from dpone_impact_dagster.apply.applier import apply_migration, preview
+from dpone_impact_dagster.apply.applier import apply_migration, check_phase, preview
 from dpone_impact_dagster.apply.corrections import abandon, mark_applied, settle, unlock
 from dpone_impact_dagster.apply.rehearsal import rehearse
 from dpone_impact_dagster.apply.reports import progress
@@ -9,6 +9,7 @@ from dpone_impact_dagster.apply.rollback import rollback_migration
 __all__ = [
     "abandon",
     "apply_migration",
+    "check_phase",
     "mark_applied",
     "preview",
     "progress",

@@ -17,7 +17,7 @@ from dpone_impact_dagster.apply.reports import outcome, progress_from, step_repo
 from dpone_impact_dagster.apply.runner import Runner
 from dpone_impact_dagster.apply.steps import Step, statements_of, steps_of, words_in
 from dpone_impact_dagster.apply.stops import Stop, blocked
-from dpone_impact_dagster.apply.versions import inheritance
+from dpone_impact_dagster.apply.versions import inheritance, repetition
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import Authorization, Outcome, Progress, Stage
@@ -43,14 +43,14 @@ def apply_migration(
     `authorize` is called under the lock, and whatever it raises passes through, as does the
     `Refusal` for a lock that is held. Without `execute` nothing is locked or written.
     """
-    _check_phase(migration, phase)
+    check_phase(migration, phase)
     with locked(target, migration, execute):
         return _Apply(target, migration, phase, on_step).run(authorize, execute)
 
 
 def preview(migration: Migration, *, phase: str | None = None) -> Outcome:
     """A dry run without a target: the steps, with no ledger and no probes."""
-    _check_phase(migration, phase)
+    check_phase(migration, phase)
     steps = step_reports(migration, History())
     return outcome(
         migration,
@@ -99,7 +99,7 @@ def without_sql(migration: Migration) -> Iterator[Finding]:
         )
 
 
-def _check_phase(migration: Migration, phase: str | None) -> None:
+def check_phase(migration: Migration, phase: str | None) -> None:
     if phase not in (None, *migration.phase_names):
         hint = suggestion(str(phase), migration.phase_names)
         raise InputError(f"{migration.name} has no phase {phase!r}. {hint}")
@@ -128,16 +128,11 @@ class _Apply:
         target, migration, ledger = self._target, self._migration, self._ledger
         self._refuse_if_closed()
         history = ledger.history
-        if history.stage.finished or self._phase in history.phases_done:
-            if ledger.recorded_as != migration.name:
-                message = (
-                    f"The same SQL already ran here as {ledger.recorded_as}, so it was not run "
-                    "again. To repeat it on purpose, put it in a new file that starts with a "
-                    "phase of its own: `-- dpone-impact: phase again`."
-                )
-                self._warnings.append(Finding("migration.same_content", message))
-            return "already_applied"
         steps = steps_of(target, migration)
+        if history.stage.finished or self._phase in history.phases_done:
+            if not ledger.knows_name:
+                self._warnings.append(repetition(ledger, migration, steps))
+            return "already_applied"
         corrected, carried = inheritance(ledger, migration, steps)
         ledger.assume(carried if history.stage != Stage.PARTIAL else ())
         self._leave = leave = authorize(progress_from(migration, history))
@@ -190,7 +185,7 @@ class _Apply:
     def _phases(self, leave: Authorization, steps: Sequence[Step]) -> Sequence[str]:
         """The phases to finish, from the first: a refill can reopen one that was done."""
         names, history = self._migration.phase_names, self._ledger.history
-        _check_phase(self._migration, leave.through_phase)
+        check_phase(self._migration, leave.through_phase)
         allowed = names[: names.index(leave.through_phase or names[-1]) + 1] if names else ()
         left = [name for name in names if name not in history.phases_done]
         if left and (first := self._phase or left[0]) not in allowed:

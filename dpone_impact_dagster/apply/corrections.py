@@ -27,7 +27,7 @@ def mark_applied(target: Target, migration: Migration, *, by: str, reason: str) 
     """Record that the migration's effect is there, without running it."""
     with locked(target, migration, execute=True):
         ledger = Ledger(target, migration)
-        if ledger.history.stage in (Stage.APPLIED, Stage.MARKED):
+        if ledger.history.stage in (Stage.APPLIED, Stage.MARKED) and ledger.knows_name:
             return outcome(migration, ledger.history, status="already_applied")
         ledger.append(events.Marked(by, reason))
     return _said(migration, ledger.history, "marked_applied", by, reason)

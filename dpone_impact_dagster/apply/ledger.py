@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
-from dpone_impact_dagster.apply.events import FORMAT_VERSION, Abandoned, Event
+from dpone_impact_dagster.apply.events import FORMAT_VERSION, Abandoned, Done, Event
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.migration import Migration
@@ -48,6 +48,20 @@ class Ledger:
         """The name that this content first ran under; a file can be renamed or copied."""
         mine = (entry.name for entry in self._entries if entry.pack_id == self._migration.pack_id)
         return next(mine, self._migration.name)
+
+    @property
+    def knows_name(self) -> bool:
+        """Whether anything is recorded of this content under this very name."""
+        ours = (self._migration.name, self._migration.pack_id)
+        return any((entry.name, entry.pack_id) == ours for entry in self._entries)
+
+    def ran_since(self) -> Iterator[tuple[str, str]]:
+        """The name and SQL of each step that other migrations ran after this content."""
+        ours = self._target.dialect.literal(self._migration.pack_id)
+        last = f"SELECT max(entry) FROM {self._name} WHERE pack_id = {ours}"
+        for entry in self._select(f"event = 'done' AND entry > ({last})"):
+            if isinstance(entry.event, Done):
+                yield entry.name, entry.event.sql
 
     def other_versions(self) -> dict[str, History]:
         """By id, oldest first: what ran under this name with other content."""
@@ -112,10 +126,13 @@ class Ledger:
                 f"{FORMAT_VERSION}. Upgrade dpone-impact-dagster before using this target.",
                 code="ledger_format",
             )
+        pack_id, name = literal(self._migration.pack_id), literal(self._migration.name)
+        return self._select(f"pack_id = {pack_id} OR migration = {name}")
+
+    def _select(self, condition: str) -> list[_Entry]:
         rows = self._target.query(
             f"SELECT entry, migration, pack_id, detail FROM {self._name}"
-            f" WHERE pack_id = {literal(self._migration.pack_id)}"
-            f" OR migration = {literal(self._migration.name)} ORDER BY entry"
+            f" WHERE {condition} ORDER BY entry"
         )
         entries = []
         for number, name, pack_id, detail in rows:

@@ -1,4 +1,4 @@
-"""What it means that other SQL once ran under a migration's name."""
+"""What it means that other SQL ran under a migration's name, or its SQL under another name."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from dpone_impact_dagster.apply.steps import Step, words_in
 from dpone_impact_dagster.apply.stops import blocked
 from dpone_impact_dagster.dialects import Dialect, dialect_for
 from dpone_impact_dagster.model.execution import Stage
+from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 
@@ -30,6 +31,25 @@ def earlier_versions(ledger: Ledger, migration: Migration) -> dict[str, History]
 def _names(sql: str, table: str, dialect: Dialect) -> bool:
     shadow = f"__dpone_shadow_{table}_"
     return any(word == table or word.startswith(shadow) for word in words_in(sql, dialect))
+
+
+def repetition(ledger: Ledger, migration: Migration, steps: Sequence[Step]) -> Finding:
+    """A note on finished content that comes back under a new name.
+
+    A script may mean to redo what a later one undid, and then it must not pass for applied.
+    """
+    ran = f"The same SQL already ran here as {ledger.recorded_as}"
+    tables = {table.name.casefold() for step in steps for table in step.tables}
+    dialect = dialect_for(migration.engine)
+    for name, sql in ledger.ran_since() if migration.pack is None else ():
+        if not tables or tables & words_in(sql, dialect):
+            raise blocked(
+                "migration.repeated",
+                f"{ran}, and {name} may have undone it since. To run it again, give it an id of "
+                "its own: begin the file with `-- dpone-impact: phase again`. If the file was "
+                "only renamed, run `dpone-impact mark-applied`.",
+            )
+    return Finding("migration.same_content", f"{ran}, so it was not run again.")
 
 
 def inheritance(

@@ -31,18 +31,20 @@ def outcome_page(outcome: Outcome, more: Sequence[Block] = ()) -> Page:
     headline, tone = _HEADLINES[outcome.status]
     if any(note.code == "migration.settled" for note in outcome.warnings):
         headline = "the step is settled"
+    reasons = [note for note in outcome.warnings if note.code == "migration.reason"]
     facts = [
         ("Stage", outcome.stage.value),
         ("Phases done", ", ".join(outcome.phases_done)),
         ("Basis", outcome.basis or ""),
         ("By", ", ".join(outcome.approvers)),
+        ("Reason", " ".join(reason.message for reason in reasons)),
         ("pack_id", outcome.pack_id),
         ("impact_plan_id", outcome.impact_plan_id or ""),
     ]
     blocks: list[Block] = [
         notes("Why", outcome.blockers, "bad"),
         steps_listing(outcome.operations),
-        notes("Notes", outcome.warnings, "warning"),
+        notes("Notes", [note for note in outcome.warnings if note not in reasons], "warning"),
         *more,
     ]
     return Page(f"{outcome.migration}: {headline}", tone, [f for f in facts if f[1]], blocks)

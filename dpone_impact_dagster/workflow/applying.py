@@ -13,7 +13,6 @@ from dpone_impact_dagster.impact.verdict import Verdict, authorization
 from dpone_impact_dagster.model.errors import ImpactError, InputError, Refusal
 from dpone_impact_dagster.model.execution import Authorization, Outcome, Progress, Stage, StepReport
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.settings import suggestion
 from dpone_impact_dagster.targets import Target
 from dpone_impact_dagster.workflow.announcing import announce
 from dpone_impact_dagster.workflow.connecting import opened
@@ -49,10 +48,7 @@ class Attempt:
     verdict: Verdict | None = None
 
     def run(self) -> Outcome:
-        migration = self.proposal.migration
-        if self.phase not in (None, *migration.phase_names):
-            hint = suggestion(self.phase, migration.phase_names)
-            raise InputError(f"{migration.name} has no phase {self.phase!r}. {hint}")
+        apply.check_phase(self.proposal.migration, self.phase)
         try:
             outcome = self._outcome()
         except _Held as held:
@@ -84,7 +80,8 @@ class Attempt:
         elsewhere = config.apply == "external"
         stage = bench.history.stage(proposal.name, proposal.pack_id)
         if stage == Stage.ABANDONED:
-            raise _Held([Finding("migration.abandoned", f"{proposal.name} was abandoned.")])
+            message = f"{proposal.name} was abandoned. To try again, write a new migration."
+            raise _Held([Finding("migration.abandoned", message)])
         if stage == Stage.MARKED or (stage.finished and elsewhere):
             return outcome_of(bench, proposal, status="already_applied")
         if proposal.contract:

@@ -231,3 +231,16 @@ def test_a_ledger_that_cannot_be_read_stops_everything(duckdb, damage, message):
     with pytest.raises(ImpactError, match=message):
         run(duckdb, DOUBLE)
     assert len(ids(duckdb)) == 6
+
+
+def test_a_script_that_redoes_what_another_undid_does_not_pass_for_applied(postgres):
+    add = "ALTER TABLE shop.orders ADD COLUMN x INT"
+    run(postgres, script(postgres, add, "V1"))
+    run(postgres, script(postgres, "ALTER TABLE shop.orders DROP COLUMN x", "V2"))
+    assert run(postgres, script(postgres, add, "V1")).status == "already_applied"
+    assert codes(run(postgres, script(postgres, add, "V3")).blockers) == ["migration.repeated"]
+    run(postgres, script(postgres, f"-- dpone-impact: phase again\n{add}", "V3"))
+    assert "x" in postgres.columns("shop.orders")
+    renamed = script(postgres, add, "V001")
+    call(postgres, apply.mark_applied, renamed, by="bo", reason="renamed")
+    assert run(postgres, renamed).status == "already_applied"
