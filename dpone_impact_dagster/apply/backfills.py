@@ -56,7 +56,10 @@ def _probe_query(
     step = backfill.step
     if "nextval" in step.words or step.does(act.Unknown):  # running it would leave a trace
         return
-    computed = target.computed_columns(step.written_tables[0])
+    computed = set(target.computed_columns(step.written_tables[0]))
+    if (created := backfill.new.created) and target.dialect.engine == "clickhouse":
+        declared = (c for create in created.each(act.CreateTable) for c in create.columns)
+        computed |= {column.name for column in declared if column.generated}
     filled = [column.name for column in new.columns if column.name not in computed]
     if not (output := read_output(step, old, filled, target.dialect)):
         return

@@ -1,6 +1,6 @@
 """Seeing a rebuild through: no row may stay behind in the table that is retired."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from dpone_impact_dagster.apply.rebuilds import Life, Rebuild, reopening
 from dpone_impact_dagster.apply.steps import WRITES, Step, between
 from dpone_impact_dagster.apply.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.targets import Target
@@ -64,6 +65,22 @@ class Cutover:
             copy = replace(copy, where=None)
         excused = [c.name for c in old.columns if self._prober.accepts(rebuild.table, c.name)]
         return Comparison(target, copy, source, old, replacement, new, excused)
+
+    def deafened_views(self) -> Iterator[Finding]:
+        """ClickHouse's materialized views follow an EXCHANGE, but not a swap by RENAME."""
+        table, cutover = self.rebuild.table, self.rebuild.cutover
+        if not cutover.does(act.RenameTable):
+            return
+        later = (step for step in self._steps if step.number > cutover.number)
+        if any(step.words & {"attach", "materialized"} for step in later):
+            return
+        if (state := self._target.observe(table)) and state.feeds_views:
+            yield Finding(
+                f"cutover.views_stop:{table}",
+                f"After a swap by RENAME, the materialized views that read {table} get no rows, "
+                "and report no error. Swap with EXCHANGE TABLES, or DETACH and ATTACH each view "
+                "right afterwards.",
+            )
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
         rebuild = self.rebuild
@@ -146,6 +163,20 @@ class Cutover:
                 "`dpone-impact abandon` on this one.",
                 step,
             )
+        else:
+            self._prober.warnings += self._shortfall(seen)
+
+    def _shortfall(self, seen: events.Witnessed) -> Iterator[Finding]:
+        """A script may filter or regroup on purpose, so rows that it leaves out only warn."""
+        table, shadow = self.rebuild.table, self.rebuild.shadow
+        if shape := self._target.shape(shadow):
+            rows = digest_of(self._target, shadow, replace(shape, columns=())).rows
+            if rows < seen.digest.rows:
+                yield Finding(
+                    f"cutover.fewer_rows:{table}",
+                    f"{table} had {counted(seen.digest.rows, 'row')}, and its replacement has "
+                    f"{rows:,}. Check that the backfill meant to leave the rest out.",
+                )
 
     def _is_plain_copy(self, comparison: Comparison) -> bool:
         rebuild = self.rebuild

@@ -61,6 +61,9 @@ class Guard:
         for at, step in enumerate(coming):
             if not history.has_started(step.number):
                 found += self._probe_ahead(step, [*earlier, *coming[:at]])
+        for cutover in self.cutovers:
+            if cutover.rebuild.cutover in coming:
+                self.warnings += cutover.deafened_views()
         return list(dict.fromkeys(found))
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.apply.shop import LATE_ROW, ids, rebuild_sql, run, said
+from tests.apply.shop import LATE_ROW, codes, ids, rebuild_sql, run, said
 
 EXOTIC = {
     "clickhouse": (
@@ -58,7 +58,21 @@ def test_a_script_may_filter_join_and_compute(postgres, fill, expected):
     sql = rebuild_sql("postgres").replace("SELECT * FROM shop.orders", fill.format(insert))
     sql = sql.replace("SELECT count(*) FROM shop.orders; SELECT count(*) FROM shop.shadow;", "")
     outcome = run(postgres, sql)
-    assert (outcome.status, said(outcome), ids(postgres)) == ("applied", "", expected)
+    assert (outcome.status, ids(postgres)) == ("applied", expected)
+    short = ["cutover.fewer_rows:shop.orders"] if len(expected) < 3 else []
+    assert codes(outcome.warnings) == short
+
+
+def test_a_swap_by_rename_warns_of_the_views_that_it_cuts_off(clickhouse):
+    clickhouse.run("CREATE MATERIALIZED VIEW shop.feed ENGINE = Null AS SELECT id FROM shop.orders")
+    fill = "CREATE TABLE shop.next AS shop.orders; INSERT INTO shop.next SELECT * FROM shop.orders;"
+    rename = "RENAME TABLE shop.orders TO shop.old, shop.next TO shop.orders;"
+    for swap, expected in [
+        (rename, ["cutover.views_stop:shop.orders"]),
+        (f"{rename} DETACH TABLE shop.feed; ATTACH TABLE shop.feed", []),
+        ("EXCHANGE TABLES shop.orders AND shop.next", []),
+    ]:
+        assert codes(run(clickhouse, fill + swap, execute=False).warnings) == expected
 
 
 def test_a_replacing_table_keeps_its_latest_versions_under_a_new_partition_key(clickhouse):

@@ -56,10 +56,14 @@ def test_a_started_migration_is_rehearsed_from_where_it_stands(clickhouse):
     assert [step.status for step in rehearsal.operations] == ["done"] * 3 + ["executed"] * 4
 
 
-def test_a_view_that_forbids_the_change_blocks(postgres):
-    postgres.run("CREATE VIEW shop.totals AS SELECT sum(amount) FROM shop.orders")
-    rehearsal = rehearse(postgres, "ALTER TABLE shop.orders DROP COLUMN amount")
-    assert codes(rehearsal.blockers) == ["sql_error:main_1"]
+def test_sequences_go_on_from_the_sample_and_a_view_that_forbids_the_change_blocks(postgres):
+    postgres.run(
+        "ALTER TABLE shop.orders ADD COLUMN number serial PRIMARY KEY",
+        "CREATE VIEW shop.totals AS SELECT sum(amount) FROM shop.orders",
+    )
+    sql = "INSERT INTO shop.orders (id) VALUES (4); ALTER TABLE shop.orders DROP COLUMN amount"
+    rehearsal = rehearse(postgres, sql, sample_rows=3)
+    assert codes(rehearsal.blockers) == ["sql_error:main_2"]
     assert "totals" in said(rehearsal)
 
 

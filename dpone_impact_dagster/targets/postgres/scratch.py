@@ -134,6 +134,7 @@ def _fill(
 
     stored = [table for table, kind in chosen.items() if kind == "r" and table not in missing]
     complete, gaps = copy_samples(source, stored, sample_rows, copy)
+    _advance_sequences(source, admin)
     lost = tuple(f"{table} could not be copied" for table in missing)
     for table, kind in chosen.items():
         if kind == "m" and table not in missing:
@@ -142,3 +143,12 @@ def _fill(
             except SqlError as error:
                 lost += (f"{table} could not be refreshed: {error}",)
     return complete and not lost, gaps + lost
+
+
+def _advance_sequences(source: "PostgresTarget", admin: "PostgresTarget") -> None:
+    """A dump of the schema starts them afresh, and a new row would clash with the sample."""
+    for name, last in source.query(
+        "SELECT format('%I.%I', schemaname, sequencename), last_value FROM pg_sequences"
+        " WHERE last_value IS NOT NULL"
+    ):
+        admin.query(f"SELECT setval(to_regclass({source.dialect.literal(name)}), {last})")
