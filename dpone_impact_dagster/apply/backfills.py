@@ -30,7 +30,7 @@ def probe_backfill(
     replacement = backfill.new.name_at(step) or step.full(step.written_tables[0])
     if (new := planned_shape(target, replacement, [*pending, step])) is None:
         return None
-    found: list[Finding] = []
+    found = list(prober.hidden(origin.table))
     if copy := read_copy(step, source, old, new, dialect):
         found += prober.copy(
             backfill.table, Comparison(target, copy, origin.table, old, replacement, new)

@@ -146,7 +146,10 @@ class Cutover:
         overtaken = self._overtaken(seen)
         if comparison and (lost := list(self._prober.copy(rebuild.table, comparison))):
             raise Stop("blocked", *lost, step=step)
-        if overtaken:
+        if overtaken and rebuild.shadow == rebuild.table:
+            # The script caught up after its swap, and the new table has rows of its own by now.
+            self._check_nothing_left(step, rebuild.source, comparison)
+        elif overtaken:
             if not comparison or comparison.difference(computed=True):
                 self._refill(step)
         elif comparison and self._is_plain_copy(comparison):
@@ -196,7 +199,7 @@ class Cutover:
             raise blocked(
                 "cutover.rows_arrived",
                 f"{table} has changed since it was copied, and {shadow} cannot safely be emptied "
-                f"and filled again. Pause the writers, bring {shadow} up to date, and apply again.",
+                f"and filled again. Pause the writers. {_way_past(step, self.comparison(step))}",
                 step,
             )
         if self.refills >= MAX_REFILLS:
@@ -230,17 +233,30 @@ class Cutover:
         only_expired = shape.ttl and all(n <= compared.blocks.get(p, -1) for p, n in blocks.items())
         if only_expired or digest_of(target, retired, shape) == compared.digest:
             return
-        comparison = self.comparison(step)
+        self._check_nothing_left(step, retired, self.comparison(step))
+
+    def _check_nothing_left(
+        self, step: Step, retired: TableName, comparison: Comparison | None
+    ) -> None:
         missing = comparison.missing_rows() if comparison else None
         if missing != 0:
-            rows = counted(missing, "row") if missing else "rows"
+            holds = f"holds {counted(missing, 'row')}" if missing else "may hold rows"
             raise blocked(
                 "contract.rows_left_behind",
-                f"{retired} changed after it was compared, and holds {rows} that {rebuild.table} "
-                "lacks, so it was not dropped. Copy them over and apply again, or drop it "
-                f"yourself and run `dpone-impact settle` with `--step {step.number} --ran`.",
+                f"{retired} changed after it was copied, and {holds} that {self.rebuild.table} "
+                f"lacks, so it was not dropped. {_way_past(step, comparison)}",
                 step,
             )
+
+
+def _way_past(step: Step, comparison: Comparison | None) -> str:
+    """Without a comparison, apply cannot see that the new table has been brought up to date."""
+    by_hand = f"run the step yourself and then `dpone-impact settle --step {step.number} --ran`"
+    if step.validates:
+        return "Copy the changes over and apply again."
+    if comparison is None:
+        return f"Copy the changes over, {by_hand}."
+    return f"Copy the changes over and apply again, or {by_hand}."
 
 
 def _changes_rows(action: act.Action) -> bool:

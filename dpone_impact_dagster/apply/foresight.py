@@ -23,7 +23,6 @@ _KEEP_VALUES = frozenset(
         "drop_default",
         "drop_not_null",
         "move_column",
-        "restrict_access",
         "set_default",
         "tune_column",
         "tune_table",

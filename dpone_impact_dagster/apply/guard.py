@@ -107,6 +107,8 @@ class Guard:
             yield from drift(table, self._pack.actual, live, self._target.dialect)
 
     def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
+        if all(other.changes_nothing for other in pending):
+            yield from self._left_behind(step)
         for at, action, columns in self._probed(step):
             table, warned = step.full(action.table), len(self.warnings)
             origin = origin_of(self._target, table, columns, pending)

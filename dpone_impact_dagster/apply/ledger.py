@@ -11,7 +11,7 @@ from dpone_impact_dagster.apply.events import FORMAT_VERSION, Abandoned, Done, E
 from dpone_impact_dagster.apply.history import History
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.migration import Migration
-from dpone_impact_dagster.targets import Target
+from dpone_impact_dagster.targets import Fault, SqlError, Target
 
 _COLUMNS = {
     "entry": "BIGINT",
@@ -149,13 +149,22 @@ class Ledger:
     def _create(self) -> None:
         if self._exists:
             return
-        if self._table.schema:
-            self._target.create_schema(self._table)
         columns = ", ".join(f"{name} {type_} NOT NULL" for name, type_ in _COLUMNS.items())
-        self._target.record(
-            f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}, PRIMARY KEY (entry))"
-            f" {self._target.ledger_options}"
-        )
+        try:
+            if self._table.schema:
+                self._target.create_schema(self._table)
+            self._target.record(
+                f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}, PRIMARY KEY (entry))"
+                f" {self._target.ledger_options}"
+            )
+        except SqlError as error:
+            if error.fault is not Fault.DENIED:
+                raise
+            raise SqlError(
+                f"The ledger {self._table} cannot be created, so nothing was run: {error}. Have "
+                f"{self._table.schema} created, and let this user create and write tables in it.",
+                Fault.DENIED,
+            ) from None
         self._exists = True
 
     def _row(self, number: int, entry: _Entry) -> str:

@@ -115,6 +115,15 @@ class Prober:
         """The rows of any query that a replacing engine would fold into one."""
         return self._new_key(table, _folding_key(old, new), new, output.rows)
 
+    def hidden(self, table: TableName) -> Iterator[Finding]:
+        if self._target.hides_rows(table):
+            yield Finding(
+                f"probe.rows_hidden:{table}",
+                f"Row security may hide rows of {table} from this user, so they can be neither "
+                "probed nor copied. Apply as a role with BYPASSRLS, or lift it for the migration "
+                "with NO FORCE ROW LEVEL SECURITY.",
+            )
+
     def left_behind(
         self, table: TableName, old: str, new: str, *, reworked: bool
     ) -> Iterator[Finding]:
@@ -219,6 +228,7 @@ class Prober:
             return
         # Inside the step's transaction, so that no row comes between the probe and the change.
         self._target.hold_writers(table)
+        yield from self.hidden(table)
         result = f"CAST(({change.using or value}) AS {change.type})"
         cast = Conversion(rows=rows, value=value, old=was.type, result=result, new=change.type)
         yield from self._cast(table, was.name, cast, deliberate=change.computes)

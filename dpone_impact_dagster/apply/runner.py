@@ -193,6 +193,8 @@ class Runner:
         if error.fault is Fault.LOST:
             return _interrupted(error, f"during {step}")
         message = f"The run stopped at {step}, which failed: {error}"
+        if error.fault is Fault.BUSY:
+            message = f"{message.rstrip('.')}. Apply again when the table is free."
         try:
             self._ledger.append(events.Failed(step.number, str(error)))
             if self._history.in_doubt and not self._decide(step, str(error)):

@@ -150,6 +150,10 @@ class Target(ABC):
         """Whether updating or deleting its rows can change those of another table."""
         return False
 
+    def hides_rows(self, table: TableName) -> bool:
+        """Whether a policy may keep some of its rows from this session's queries."""
+        return False
+
     def observe(self, table: TableName) -> TableState | None:
         shape = self.shape(table)
         return None if shape is None else TableState(definition=repr(shape))

@@ -99,6 +99,23 @@ def test_a_row_that_is_committed_after_the_first_look_is_probed_too(postgres):
     assert codes(outcome.blockers) == [ROUNDS]
 
 
+def test_rows_that_the_user_cannot_see_are_not_taken_for_probed(postgres):
+    role = f"owner_of_{postgres.settings['database']}"
+    postgres.run(
+        f"CREATE ROLE {role} LOGIN PASSWORD 'word'",
+        f"ALTER SCHEMA shop OWNER TO {role}",
+        f"{ALTER} OWNER TO {role}, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+    )
+    owner = postgres.but(user=role, password="word")
+    for sql in (
+        f"{ALTER} ALTER amount TYPE int",
+        replacing("postgres", "SELECT id, 1 FROM shop.orders"),
+    ):
+        assert codes(run(owner, sql).blockers) == ["probe.rows_hidden:shop.orders"]
+    with pytest.raises(SqlError, match="ledger cannot be created"):
+        run(owner, f"{ALTER} ADD x int")
+
+
 def test_sound_migrations_are_not_refused(postgres):
     postgres.run(
         "CREATE TYPE state AS ENUM ('paid', 'new')",

@@ -190,8 +190,9 @@ def test_a_value_written_to_the_old_column_after_its_backfill_holds_the_drop(cli
     migration = pack(packs.rename_pack(direct=False))
     run(clickhouse, migration, through_phase="validate")
     clickhouse.run(LATE_ROW.replace("VALUES", "(id, customer_id, amount, status, note) VALUES"))
-    outcome = run(clickhouse, migration)
-    assert codes(outcome.blockers) == ["probe.values_left_behind:shop.orders.customer_id"]
+    for execute in (False, True):
+        outcome = run(clickhouse, migration, execute=execute)
+        assert codes(outcome.blockers) == ["probe.values_left_behind:shop.orders.customer_id"]
     clickhouse.run("ALTER TABLE shop.orders UPDATE client_id = customer_id WHERE id = 4")
     assert run(clickhouse, migration).status == "applied"
 

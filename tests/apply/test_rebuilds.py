@@ -116,3 +116,19 @@ def test_no_acknowledged_row_is_lost_to_a_rebuild(engine, request):
     held = "contract.rows_left_behind" in [finding.code for finding in outcome.blockers]
     assert held or outcome.stage.finished
     assert sorted({*ids(database), *(ids(database, "shadow") if held else ())}) == written
+
+
+def test_a_script_may_catch_up_after_its_swap(clickhouse):
+    sql = """CREATE TABLE shop.next AS shop.orders; INSERT INTO shop.next SELECT * FROM shop.orders;
+        -- dpone-impact: phase cutover
+        EXCHANGE TABLES shop.orders AND shop.next;
+        INSERT INTO shop.orders SELECT * FROM shop.next WHERE id > 3;
+        -- dpone-impact: phase contract
+        DROP TABLE shop.next"""
+    run(clickhouse, sql, phase="main")
+    clickhouse.run(LATE_ROW)
+    run(clickhouse, sql, phase="cutover")
+    clickhouse.run(LATE_ROW.replace("(4,", "(5,"), LATE_ROW.replace("orders", "next"))
+    assert codes(run(clickhouse, sql).blockers) == ["contract.rows_left_behind"]
+    clickhouse.run(LATE_ROW)
+    assert (run(clickhouse, sql).status, ids(clickhouse)) == ("applied", [1, 2, 3, 4, 4, 5])

@@ -211,6 +211,9 @@ class PostgresTarget(Target):
             )
         )
 
+    def hides_rows(self, table: TableName) -> bool:
+        return bool(self.query(f"SELECT row_security_active({self._oid(table)})")[0][0])
+
     def observe(self, table: TableName) -> TableState | None:
         [(oid,)] = self.query(f"SELECT {self._oid(table)}::oid")
         if oid is None:
