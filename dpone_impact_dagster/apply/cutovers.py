@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster.apply import events
+from dpone_impact_dagster.apply.backfills import probe_copy
 from dpone_impact_dagster.apply.comparison import Comparison, digest_of
 from dpone_impact_dagster.apply.copies import read_copy
 from dpone_impact_dagster.apply.drift import drift
@@ -144,7 +145,7 @@ class Cutover:
         rebuild, step = self.rebuild, self.rebuild.cutover
         comparison = None if self._alters_source else self.comparison(step)
         overtaken = self._overtaken(seen)
-        if comparison and (lost := list(self._prober.copy(rebuild.table, comparison))):
+        if comparison and (lost := list(probe_copy(self._prober, rebuild.table, comparison))):
             raise Stop("blocked", *lost, step=step)
         if overtaken and rebuild.shadow == rebuild.table:
             # The script caught up after its swap, and the new table has rows of its own by now.
