@@ -105,6 +105,8 @@ def test_which_columns_a_query_needs(tmp_path, engine, sql, breaking, changing):
         ("databricks", "select `(b)?+.+` from shop.t", "regular expression"),
         ("clickhouse", "select toStartOfDay(b, 'UTC', a) from shop.t", "cannot be followed"),
         ("duckdb", f"select {'(' * 5000}a{')' * 5000} from shop.t", "nested too deeply"),
+        ("duckdb", f"select {'not ' * 30_000}a from shop.t", "nested too deeply"),
+        ("duckdb", f"select {'case ' * 30_000}a from shop.t", "nested too deeply"),
         ("duckdb", f"select {'date(' * 40}a{')' * 40} from shop.t", "nested too deeply"),
         ("duckdb", f"select {'array[' * 40}a{']' * 40} from shop.t", "nested too deeply"),
         ("duckdb", f"select a from shop.t {'join u ' * 40}", "nested too deeply"),

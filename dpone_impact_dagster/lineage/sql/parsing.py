@@ -1,10 +1,13 @@
 """SQL text to a syntax tree, within bounds."""
 
 import logging
+import threading
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypeVar
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -13,10 +16,17 @@ from sqlglot.tokenizer_core import Token, TokenType
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.damage import Unfollowed
 
+T = TypeVar("T")
+
 MAX_SQL_CHARACTERS = 5_000_000
+MAX_TOKENS = 250_000
+MAX_BRACKETS = 200
 TOO_DEEP = "is nested too deeply"
 # sqlglot backtracks, and some nestings double its work at each level.
 _NODES_PER_TOKEN, _SPARE_NODES = 8, 20_000
+# Any token can add a level of recursion. Only the pages that are used take memory.
+_TOKENS_ON_OUR_STACK, _STACK_BYTES_PER_TOKEN = 500, 16 * 1024
+_BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
 _HOLDERS_OF_NAMES = (exp.Identifier, exp.Var, exp.JSONPathKey)
 _RELATIVES = {"synapse": "tsql", "mariadb": "mysql", "motherduck": "duckdb", "glue": "spark"}
@@ -41,7 +51,7 @@ def parse(sql: str, engine: str) -> Parsed:
         if dialect_for(engine).engine == "clickhouse":
             tokens = _without_second_limits(tokens)
         parser = grammar.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + _SPARE_NODES)
-        trees = parser.parse(tokens, sql)
+        trees = _with_stack_for(tokens, lambda: parser.parse(tokens, sql))
     except RecursionError:
         raise Unfollowed(TOO_DEEP) from None
     except ParseError as error:
@@ -53,6 +63,25 @@ def parse(sql: str, engine: str) -> Parsed:
     if len(statements) != 1:
         raise Unfollowed("is not a single SELECT")
     return Parsed(statements[0], _dropped(tokens, statements[0]))
+
+
+def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
+    """Compiled sqlglot recurses past Python's limit, and a full stack would kill the process."""
+    if len(tokens) <= _TOKENS_ON_OUR_STACK:
+        return work()
+    if len(tokens) > MAX_TOKENS:
+        raise Unfollowed(f"is longer than {MAX_TOKENS:,} tokens")
+    if max(accumulate(_BRACKETS.get(token.token_type, 0) for token in tokens)) > MAX_BRACKETS:
+        raise Unfollowed(TOO_DEEP)
+    with ThreadPoolExecutor(1) as thread:
+        usual = threading.stack_size(len(tokens) * _STACK_BYTES_PER_TOKEN)
+        try:
+            result = thread.submit(work)
+        except RuntimeError:
+            raise Unfollowed("is too long for the memory at hand") from None
+        finally:
+            threading.stack_size(usual)
+        return result.result()
 
 
 def _dropped(tokens: list[Token], tree: exp.Expr) -> frozenset[str]:
