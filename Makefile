@@ -16,9 +16,14 @@ install: .venv/installed .tools/dpone/installed
 	touch $@
 
 # dpone pins an older sqlglot, so the interop tests run it from an environment of its own.
+# It does not run on Python 3.13, and with no older one at hand those tests skip.
 .tools/dpone/installed:
-	$(PYTHON) -m venv .tools/dpone
-	.tools/dpone/bin/python -m pip install --quiet dpone==0.88.0
+	mkdir -p .tools/dpone
+	for python in $(PYTHON) python3.12 python3.11; do \
+		$$python -c 'import sys; sys.exit(sys.version_info >= (3, 13))' 2>/dev/null || continue; \
+		$$python -m venv .tools/dpone && .tools/dpone/bin/pip install --quiet dpone==0.88.0; \
+		exit; \
+	done
 	touch $@
 
 # moto and s3fs want different versions of botocore, so the S3 server lives apart.
