@@ -93,6 +93,9 @@ def say(message: str) -> None:
 
 
 def _print(text: str) -> None:
+    if not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write(text)
+        return
     # A pipe gets UTF-8 whatever the locale, as a file does.
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())

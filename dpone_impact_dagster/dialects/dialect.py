@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from string import ascii_lowercase, ascii_uppercase
 from typing import Literal
 
 from msgspec import Struct
 
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.tables import TableName
+
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -17,6 +20,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     sqlglot: str
     # What happens to an unquoted name. `ignore` also disregards the case of quoted ones.
     case: Literal["keep", "lower", "upper", "ignore"]
+    folds_only_ascii: bool = False
     columns_ignore_case: bool = False
     # Opening marks of a quoted name; we write the first.
     name_quotes: str = '"'
@@ -26,7 +30,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     def fold(self, name: str, *, quoted: bool = False) -> str:
         """The name as the catalog compares it."""
         if self.case == "ignore" or (self.case == "lower" and not quoted):
-            return name.lower()
+            return name.translate(_ASCII_LOWER) if self.folds_only_ascii else name.lower()
         return name.upper() if self.case == "upper" and not quoted else name
 
     def fold_column(self, name: str, *, quoted: bool = False) -> str:
@@ -75,8 +79,20 @@ _DIALECTS = {
             backslash_escapes=True,
             default_schema="default",
         ),
-        Dialect(engine="postgres", sqlglot="postgres", case="lower", default_schema="public"),
-        Dialect(engine="duckdb", sqlglot="duckdb", case="ignore", default_schema="main"),
+        Dialect(
+            engine="postgres",
+            sqlglot="postgres",
+            case="lower",
+            folds_only_ascii=True,
+            default_schema="public",
+        ),
+        Dialect(
+            engine="duckdb",
+            sqlglot="duckdb",
+            case="ignore",
+            folds_only_ascii=True,
+            default_schema="main",
+        ),
         Dialect(engine="snowflake", sqlglot="snowflake", case="upper", backslash_escapes=True),
         Dialect(
             engine="bigquery",

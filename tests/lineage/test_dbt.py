@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from dpone_impact_dagster.changes import find_changes, read_migration
 from dpone_impact_dagster.lineage import load_graph, readers, trace
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.sources import Sources
@@ -252,3 +253,12 @@ def test_asking_about_a_mistyped_column_does_not_look_safe(tmp_path):
     (notice,) = readers(graph, "shop.orders.amout").notices
     assert "Did you mean 'amount'?" in notice.message
     assert readers(graph, "shop.orders.AMOUNT").notices == ()
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres", "snowflake"])
+def test_capitals_outside_ascii_still_match(tmp_path, engine):
+    models = {"m": "select Ärger from shop.Übersicht", "other": "select id from shop.Übersicht"}
+    graph = dbt_graph(tmp_path, models, engine=engine, tables={"Übersicht": ["id", "Ärger"]})
+    script = tmp_path / "drop.sql"
+    script.write_text("ALTER TABLE shop.Übersicht DROP COLUMN Ärger", "utf-8")
+    assert effects(graph, *find_changes(read_migration(script, engine))) == {"m": "breaks"}
