@@ -41,10 +41,8 @@ def apply(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
-        refuse_to_overwrite(
-            output, proposal.path, proposal.manifest, target_connection, *approvals or ()
-        )
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        refuse_to_overwrite(output, *approvals or ())
         attempt = Attempt(bench, proposal, execute, approvals or (), phase, _show_step)
         outcome = attempt.run()
         more: list[Block] = []
@@ -71,8 +69,7 @@ def rollback(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
-        refuse_to_overwrite(output, proposal.path, proposal.manifest, target_connection)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         finish(out, "rollback", roll_back(bench, proposal, flag.operator(by), execute=execute))
 
 
@@ -92,8 +89,7 @@ def rehearse(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
-        refuse_to_overwrite(output, proposal.path, proposal.manifest, target_connection)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         rehearsal = rehearsing.rehearse(bench, proposal, sample_rows)
         out.show(
             rehearsal_document(proposal.name, rehearsal),

@@ -8,7 +8,7 @@ from typer import Option
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.applying import finish
 from dpone_impact_dagster.cli.options import Format
-from dpone_impact_dagster.cli.output import Output
+from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
 from dpone_impact_dagster.cli.setting import hints, opened, workbench
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.settings import suggestion
@@ -42,12 +42,11 @@ def mark_applied(
             raise InputError("Name one migration, or give --through or --dpone-ledger.")
         bench = workbench(migration or pack, environment)
         known, who = hints(manifest, engine, target_connection), flag.operator(by)
+        refuse_to_overwrite(output, manifest, target_connection, dpone_ledger, bench.project.file)
         if one := migration or pack:
-            finish(
-                out,
-                "mark-applied",
-                books.mark_applied(bench, bench.project.locate(one), known, who, reason),
-            )
+            file = bench.project.locate(one)
+            refuse_to_overwrite(output, file.path)
+            finish(out, "mark-applied", books.mark_applied(bench, file, known, who, reason))
         if not bench.project.declared:
             raise InputError(
                 "This needs a project, to know the migrations. Run `dpone-impact init`."
@@ -90,7 +89,7 @@ def abandon(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         finish(out, "abandon", books.abandon(bench, proposal, by, reason))
 
 
@@ -114,7 +113,7 @@ def settle(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         finish(out, "settle", books.settle(bench, proposal, step, ran, flag.operator(by)))
 
 
@@ -132,6 +131,7 @@ def unlock(
     from dpone_impact_dagster.workflow.connecting import connection_of
 
     with Output(format, output) as out:
+        refuse_to_overwrite(output, target_connection)
         if target_connection:
             connection = targets.read_connection(target_connection)
         else:

@@ -68,12 +68,11 @@ def approve(
     with Output(format) as out:
         handed = read_handed(impact) if impact else None
         environment = environment or (handed.plan.environment if handed and handed.plan else None)
-        bench, proposal = opened(
-            flag.the_migration(migration, pack), environment, hints(manifest, engine, handed=handed)
-        )
+        known = hints(manifest, engine, handed=handed)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         if not (bench.project.declared or (handed and output)):
             raise InputError("Outside a project, approve needs --impact and --output.")
-        refuse_to_overwrite(output, proposal.path, proposal.manifest, impact, sign)
+        refuse_to_overwrite(output, impact, sign)
         plan = plan_of(bench, proposal)
         if handed and (mismatch := handed.mismatch(plan)):
             raise Refusal(mismatch[0].message, code=mismatch[0].code)
@@ -144,12 +143,11 @@ def _responder(
             environment = environment or (
                 handed.plan.environment if handed and handed.plan else None
             )
+            known = hints(manifest, engine, handed=handed)
             bench, proposal = opened(
-                flag.the_migration(migration, pack),
-                environment,
-                hints(manifest, engine, handed=handed),
+                flag.the_migration(migration, pack), environment, known, output
             )
-            refuse_to_overwrite(output, proposal.path, proposal.manifest, impact)
+            refuse_to_overwrite(output, impact)
             notes = []
             if kind == "revoked" and not has_decided(bench, proposal.pack_id, by):
                 notes.append(

@@ -45,9 +45,8 @@ def plan(
     """Show what a migration changes, who it hurts, and what needs approval."""
     with Output(format, output, has_html=True) as out:
         bench, proposal = opened(
-            flag.the_migration(migration, pack), environment, hints(manifest, engine)
+            flag.the_migration(migration, pack), environment, hints(manifest, engine), output
         )
-        refuse_to_overwrite(output, proposal.path, proposal.manifest)
         made = plan_of(bench, proposal)
         if embed:
             embed_plan(proposal, made)
@@ -84,10 +83,9 @@ def gate(
     """Plan afresh and judge the approvals: allowed, blocked or observed."""
     with Output(format, output, has_html=True) as out:
         handed = read_handed(impact) if impact else None
-        bench, proposal = opened(
-            flag.the_migration(migration, pack), environment, hints(manifest, engine, handed=handed)
-        )
-        refuse_to_overwrite(output, proposal.path, proposal.manifest, impact, *approvals or ())
+        known = hints(manifest, engine, handed=handed)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        refuse_to_overwrite(output, impact, *approvals or ())
         fresh = plan_of(bench, proposal)
         verdict = verdict_on(bench, proposal, fresh, approval_files=approvals or (), handed=handed)
         if bench.project.declared:

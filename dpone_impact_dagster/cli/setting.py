@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dpone_impact_dagster.cli.output import say
+from dpone_impact_dagster.cli.output import refuse_to_overwrite, say
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.workflow.handed import HandedPlan
 from dpone_impact_dagster.workflow.project import Project
@@ -32,9 +32,14 @@ def hints(
     return Hints(manifest=manifest, pointers=pointers, engine=engine, connection=connection)
 
 
-def opened(migration: str, environment: str | None, known: Hints) -> tuple[Workbench, Proposal]:
+def opened(
+    migration: str, environment: str | None, known: Hints, output: Path | None = None
+) -> tuple[Workbench, Proposal]:
     bench = workbench(migration, environment)
-    return bench, bench.proposal(migration, known)
+    proposal = bench.proposal(migration, known)
+    read = (proposal.path, proposal.manifest, known.connection, bench.project.file)
+    refuse_to_overwrite(output, *read)
+    return bench, proposal
 
 
 @contextmanager

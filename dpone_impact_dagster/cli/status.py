@@ -40,7 +40,7 @@ def status(
         if not (migration or pack):
             return _list(workbench(None, environment), out)
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         progress, unread = _progress(bench, proposal)
         history = bench.history.records(proposal.name)
         flags = [*unread, *overview.unreviewed_emergencies(bench.history, proposal.name)]

@@ -102,3 +102,14 @@ def test_an_engine_that_we_know_nothing_of_is_still_planned(tmp_path):
     write(tmp_path / "a.sql", DROP_NOTE)
     plan = cli("plan", "a.sql", "--engine", "Trino", "--format", "json", cwd=tmp_path).json
     assert "data_destructive" in plan["required_approvals"]
+
+
+@pytest.mark.parametrize("name", ["impact.yaml", "migrations/drop.sql"])
+def test_output_never_overwrites_what_a_command_reads(shop, name):
+    before = (shop.root / name).read_bytes()
+    who = ["--by", "finance", "--reason", "Because."]
+    commands = [[c] for c in ("plan", "gate", "status", "apply", "rehearse", "rollback")]
+    commands += [[c, *who] for c in ("approve", "reject", "abandon", "mark-applied")]
+    for command in [*commands, ["settle", "--ran"]]:
+        assert "would overwrite" in shop.cli(*command, "drop", "--output", name).err, command
+    assert (shop.root / name).read_bytes() == before
