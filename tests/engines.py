@@ -8,6 +8,7 @@ import json
 import shutil
 import socket
 import uuid
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,10 @@ ENGINES = ("duckdb", "clickhouse", "postgres")
 class Database:
     settings: dict  # what a connection file would hold
     folder: Path
+
+    def kept_running(self):
+        """Embedded ClickHouse is slow to start, and stops with its last connection."""
+        return self.open() if self.engine == "clickhouse" else nullcontext()
 
     @property
     def engine(self):

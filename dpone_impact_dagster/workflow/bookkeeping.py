@@ -49,9 +49,8 @@ def baseline(bench: Workbench, through: str) -> list[MigrationFile]:
     """The unfinished migrations of one target, up to a name or a version such as V200."""
     known = bench.project.migrations()
     stem = Path(through).name
-    matches = [n for n, f in known.items() if stem in (n, f.path.name)] or [
-        name for name in known if name.startswith((f"{stem}_", f"{stem}-"))
-    ]
+    matches = [n for n, f in known.items() if stem in (n, f.path.name)]
+    matches = matches or bench.project.names_of_version(stem)
     if len(matches) != 1:
         raise InputError(
             f"{through!r} names no single migration. {suggestion(through, matches or known)}"

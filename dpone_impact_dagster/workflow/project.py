@@ -161,11 +161,15 @@ class Project:
         known = self.migrations()
         if file := known.get(str(given)) or known.get(migration_name(path)):
             return file
-        versions = [name for name in known if name.startswith((f"{given}_", f"{given}-"))]
+        versions = self.names_of_version(str(given))
         if len(versions) == 1:
             return known[versions[0]]
         hint = suggestion(given, versions or known)
         raise InputError(f"{given}: no such file or migration. {hint}")
+
+    def names_of_version(self, version: str) -> list[str]:
+        """`V2` stands for `V2__note`, and not for `V20__amount`."""
+        return [n for n in self.migrations() if n.startswith((f"{version}_", f"{version}-"))]
 
     def folders(self, key: str) -> list[Folder]:
         return [Folder(f) if isinstance(f, str) else f for f in getattr(self.config, key)]

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import pytest
 
 from tests.apply.shop import stock
@@ -26,6 +24,5 @@ def duckdb(duckdb_db):
 
 
 def _stocked(database):
-    # Embedded ClickHouse is slow to start, so one connection keeps it running.
-    with database.open() if database.engine == "clickhouse" else nullcontext():
+    with database.kept_running():
         yield stock(database)

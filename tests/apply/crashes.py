@@ -5,7 +5,7 @@ import os
 import signal
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from dpone_impact_dagster import apply
@@ -63,7 +63,7 @@ class Crashes:
         """Whether the applier was killed, and "same", "unknown", or what went wrong."""
         with self._database() as database:
             killed = self._apply(database, boundary, after_seconds) is None
-            with database.open() if self.engine == "clickhouse" else nullcontext():
+            with database.kept_running():
                 outcome = run(database, migration_for(database, self.scenario))
                 if outcome.status == "outcome_unknown":
                     return killed, "unknown"

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import nullcontext
 
 import pytest
 
@@ -45,7 +44,7 @@ def test_each_script_leaves_what_running_it_directly_leaves(any_db):
         cases = [c for at, c in enumerate(cases) if at % 12 == 11 or c["id"] in REFUSED]
     assert cases
     wrong = {}
-    with any_db.open() if any_db.engine == "clickhouse" else nullcontext():
+    with any_db.kept_running():
         for case in cases:
             reset(any_db)
             if case["id"] not in REFUSED:

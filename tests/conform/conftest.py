@@ -1,11 +1,11 @@
 import pytest
 
-from tests.conform.warehouse import Warehouse, kept_running
+from tests.conform.warehouse import Warehouse
 
 
 @pytest.fixture
 def anywhere(tmp_path, any_db):
-    with kept_running(any_db):
+    with any_db.kept_running():
         yield Warehouse(tmp_path, any_db)
 
 

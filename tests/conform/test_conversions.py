@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dpone_impact_dagster.changes import read_migration
-from tests.conform.warehouse import ID, Warehouse, kept_running, moment, quantity, utc
+from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
 from tests.contracts.documents import column, custom
 
 # Each with the two days of 2024 on which its clocks change. Lord Howe's move by half an hour.
@@ -206,7 +206,7 @@ def test_a_utc_column_of_clickhouse_can_hold_another_zones_clock(clickhouse_db, 
     def at(zone):
         return column("at", "DateTime('UTC')", "timestamp", {"defaultTimezone": zone})
 
-    with kept_running(clickhouse_db):
+    with clickhouse_db.kept_running():
         warehouse = Warehouse(tmp_path, clickhouse_db)
         warehouse.version(ID, at("Europe/Berlin"), rows=[(1, "2024-07-15 12:00:00")])
         warehouse.version(ID, at("UTC"), rows=[(2, "2024-07-15 12:00:00")])

@@ -7,7 +7,7 @@ from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.workflow.conformed import conformed_layout, load_new_rows
-from tests.conform.warehouse import ID, Warehouse, kept_running, moment, quantity, utc
+from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
 from tests.contracts.documents import column, custom
 
 PHONE = column("phone", "text", id="phone")
@@ -138,7 +138,7 @@ def test_clickhouse_never_stores_a_default_in_place_of_null(clickhouse_db, tmp_p
 
 
 def test_clickhouse_is_checked_for_the_nulls_that_later_loads_bring(clickhouse_db, tmp_path):
-    with kept_running(clickhouse_db):
+    with clickhouse_db.kept_running():
         warehouse = Warehouse(tmp_path, clickhouse_db)
         clickhouse_db.run(
             "CREATE TABLE raw.orders (id Int64, phone String, code UUID, n Int32, note String)"

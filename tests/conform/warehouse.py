@@ -1,6 +1,5 @@
 """Raw tables with their contracts, conformed through the command on a real database."""
 
-from contextlib import nullcontext
 from datetime import UTC, datetime
 
 from tests.contracts.documents import column, custom, document
@@ -16,11 +15,6 @@ def moment(name, physical, zone=None, **rest):
 
 def quantity(name, physical, unit, **rest):
     return column(name, physical, **custom(unit=unit), **rest)
-
-
-def kept_running(database):
-    """Embedded ClickHouse is slow to start, and stops with its last connection."""
-    return database.open() if database.engine == "clickhouse" else nullcontext()
 
 
 def utc(*parts):

@@ -6,7 +6,7 @@ from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.workflow.contracts import home_of
 from dpone_impact_dagster.workflow.quality import Inspection
-from tests.conform.warehouse import ID, Warehouse, kept_running, moment
+from tests.conform.warehouse import ID, Warehouse, moment
 from tests.contracts.documents import column, custom, document, enum, valid_values
 from tests.shop import write
 
@@ -39,7 +39,7 @@ class Checked(Warehouse):
 
 @pytest.fixture
 def anywhere(any_db, tmp_path):
-    with kept_running(any_db):
+    with any_db.kept_running():
         yield Checked(tmp_path, any_db)
 
 
