@@ -2,6 +2,8 @@
 
 import dagster as dg
 
+from dpone_impact_dagster.model.variables import escape_variables
+
 
 class TargetResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Replaces the connection that `impact.yaml` gives a target. Any field takes `dg.EnvVar`."""
@@ -26,7 +28,7 @@ def connection_in(resource: TargetResource) -> dict[str, object]:
     """Dagster has read the environment already, so `${` in a value is only text."""
     values = {name: getattr(resource, name) for name in TargetResource.model_fields}
     return {
-        name: value.replace("${", "$${") if isinstance(value, str) else value
+        name: escape_variables(value) if isinstance(value, str) else value
         for name, value in values.items()
         if value is not None
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.orchestration.resources import TargetResource, connection_in
 from dpone_impact_dagster.targets import SqlError, connection_from, read_connection
 
 
@@ -56,3 +57,9 @@ def test_a_wrong_password_is_not_repeated_or_retried(postgres_db):
         postgres_db.but(password="s3cret").rows("SELECT 1")
     assert "s3cret" not in str(caught.value)
     assert not caught.value.transient
+
+
+@pytest.mark.parametrize("password", ["a${b}", "${", "$${b}", "$$${b}$", "a$b{c}"])
+def test_a_resources_password_is_text_whatever_it_holds(password):
+    settings = connection_in(TargetResource(password=password))
+    assert read(type="postgres", **settings).password.reveal() == password
