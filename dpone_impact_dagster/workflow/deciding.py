@@ -77,6 +77,9 @@ def draft_approval(bench: Workbench, proposal: Proposal, plan: Plan, terms: Term
     if terms.through_phase not in (None, *plan.phases):
         hint = suggestion(terms.through_phase, plan.phases)
         raise InputError(f"{plan.migration} has no phase {terms.through_phase!r}. {hint}")
+    for column in terms.accept_loss:
+        if "." not in column.strip("."):
+            raise InputError(f"A loss is accepted for a SCHEMA.TABLE.COLUMN, not for {column!r}.")
     now = _after_earlier_decisions(bench, plan.pack_id, by)
     approval = Approval(
         pack_id=plan.pack_id,

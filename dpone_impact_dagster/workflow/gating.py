@@ -130,9 +130,10 @@ def _rehearsal(bench: Workbench, proposal: Proposal, accepted: Sequence[str]) ->
     )
     faults = tuple(Finding(f.code, f"In rehearsal: {f.message}") for f in rehearsal.blockers)
     waived = {column.casefold() for column in accepted}
-    blocking = tuple(
-        fault
-        for fault in faults
-        if proposal.policy.rehearse and fault.code.partition(":")[2].casefold() not in waived
-    )
+
+    def is_waived(fault: Finding) -> bool:
+        kind, _, column = fault.code.partition(":")
+        return kind.startswith("probe.") and column.casefold() in waived
+
+    blocking = tuple(f for f in faults if proposal.policy.rehearse and not is_waived(f))
     return Findings(blocking, tuple(f for f in faults if f not in blocking) + failures)

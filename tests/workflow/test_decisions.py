@@ -183,3 +183,34 @@ def test_a_version_names_a_migration_when_only_one_has_it(shop):
 @pytest.mark.parametrize("command", [["summary"], ["gate", "drop"]])
 def test_the_wrong_folder_is_named_as_the_cause(tmp_path, command):
     assert "no impact.yaml here or above" in cli(*command, cwd=tmp_path).err
+
+
+class TestAcceptedLoss:
+    def blockers(self, shop, sql, accepted):
+        shop.policy(rehearse=True)
+        shop.migration("drop", sql)
+        shop.cli("rehearse", "drop")
+        shop.approve("drop", "--output", "given.yaml")
+        given = yaml.safe_load((shop.root / "given.yaml").read_text())
+        before = gate(shop)["blockers"]
+        later = {"approved_by": "support", "accept_loss": accepted(before)}
+        write(shop.root / "approvals/drop.yaml", given | later)
+        return before, gate(shop)["blockers"]
+
+    def test_it_lifts_what_the_rehearsals_probe_found(self, shop):
+        sql = "ALTER TABLE shop.orders ALTER COLUMN amount TYPE FLOAT USING amount"
+        shop.db.run("UPDATE shop.orders SET amount = 5000000001 WHERE id = 1")
+        before, after = self.blockers(shop, sql, lambda _: ["Shop.Orders.Amount"])
+        assert (before, after) == (["probe.values_changed:shop.orders.amount"], [])
+
+    def test_it_never_lifts_a_statement_that_failed(self, shop):
+        sql = "ALTER TABLE shop.orders DROP COLUMN absent"
+        before, after = self.blockers(shop, sql, lambda codes: [c.partition(":")[2] for c in codes])
+        assert after == before != []
+
+    @pytest.mark.parametrize("name", ["amount", "", "."])
+    def test_it_names_a_table_too(self, shop, name):
+        shop.cli("plan", "drop")
+        refused = shop.cli("approve", "drop", "--by", "finance", "--accept-loss", name)
+        assert "SCHEMA.TABLE.COLUMN" in refused.text
+        assert gate(shop)["status"] == "blocked"
