@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.orchestration.aftermath import recent_applies
 from dpone_impact_dagster.orchestration.deployment import Deployment, failure
 from dpone_impact_dagster.orchestration.table_assets import TableAssets
 from dpone_impact_dagster.report.page import one_line
@@ -28,8 +28,6 @@ from dpone_impact_dagster.workflow.quality import Inspection, TableReport, stops
 from dpone_impact_dagster.workflow.quality_actions import STOPS
 from dpone_impact_dagster.workflow.workbench import Workbench
 
-# Adding a contract must not start a run for every migration of the past.
-_RECENT = timedelta(days=1)
 _RELOAD = "The contract in force has changed. Reload this code location."
 
 
@@ -195,18 +193,10 @@ def _after_apply(deployment: Deployment, job: Any, watched: list[_Watched]) -> d
     )
     def contract_check_sensor() -> list[dg.RunRequest]:
         """Checks a contracted table once after each migration that changed it."""
-        bench = Workbench(deployment.project())
-        history, requests = bench.history, []
-        for name in history.migrations:
-            applied = history.entries(name, ("applied",))[-1:]
-            if not applied or applied[0].at < bench.now() - _RECENT:
-                continue
-            plan = history.store.plan(history.store.record(applied[0]).impact_plan_id or "")
-            subjects = plan.subjects if plan else ()
-            changed = [TableName(s.dataset.table, s.dataset.schema) for s in subjects]
-            keys = [key for w in watched if any(map(w.place.may_be, changed)) for key in w.keys]
-            if keys:
-                run_key = f"{name}:{applied[0].digest}"
+        requests = []
+        for run_key, plan in recent_applies(Workbench(deployment.project())):
+            changed = [TableName(s.dataset.table, s.dataset.schema) for s in plan.subjects]
+            if keys := [k for w in watched if any(map(w.place.may_be, changed)) for k in w.keys]:
                 requests.append(dg.RunRequest(run_key=run_key, asset_check_keys=keys))
         return requests
 

@@ -174,6 +174,25 @@ def test_what_the_command_finishes_is_finished_in_dagster(shop, dagster):
     assert dagster.shown("applied_migration", "drop")["status"] == "marked_applied"
 
 
+def test_an_apply_after_a_rollback_rebuilds_again(shop):
+    back = "\n-- dpone-impact: rollback\nALTER TABLE shop.orders RENAME COLUMN memo TO note;"
+    shop.migration("rename", "ALTER TABLE shop.orders RENAME COLUMN note TO memo;" + back)
+    shop.policy(sources={"dagster": True})
+    source = """
+        @dg.asset(deps=[dg.AssetKey(["shop", "orders"])])
+        def digest(): ...
+
+        ours = build_definitions(HERE, rebuild="key:digest")
+        defs = dg.Definitions.merge(dg.Definitions(assets=[digest]), ours)
+    """
+    with located(shop, source) as dagster:
+        for _ in range(2):
+            dagster.settle()
+            approve(dagster, "rename")
+            assert jobs(dagster.settle()).count(("rebuild_impacted_job", True)) == 1
+            assert shop.json("rollback", "rename", "--execute")["status"] == "rolled_back"
+
+
 def test_a_failed_rehearsal_blocks_the_verdict(shop):
     shop.policy(rehearse=True)
     shop.migration("drop", "ALTER TABLE shop.orders ALTER COLUMN amount TYPE INTEGER")
