@@ -40,6 +40,24 @@ def test_the_catalog_shows_whether_each_kind_of_statement_ran(clickhouse, when):
     assert rows == [(1, 1999, ""), (2, 2500, "")]
 
 
+def test_an_exchange_that_ran_unrecorded_is_not_swapped_back(clickhouse):
+    """As reported in pressly/goose#1106: the drop would then remove the new table."""
+    migration = script(clickhouse, rebuild_sql("clickhouse"))
+    die(clickhouse, migration, after="EXCHANGE")
+    assert run(clickhouse, migration).status == "applied"
+    assert "channel" in clickhouse.columns("shop.orders")
+    assert ids(clickhouse) == [1, 2, 3]
+
+
+def test_a_step_left_in_progress_is_listed_and_resumed(clickhouse):
+    """As reported in getsentry/self-hosted#1212, where it could be neither rerun nor reverted."""
+    migration = script(clickhouse, ";".join(STATEMENTS[:3]))
+    die(clickhouse, migration, before=STATEMENTS[1])
+    assert statuses(clickhouse, migration) == ["done", "started", "pending"]
+    resumed = run(clickhouse, migration)
+    assert [step.status for step in resumed.operations] == ["done", "executed", "executed"]
+
+
 def test_a_step_that_never_ran_is_resumed_while_others_write(clickhouse):
     migration = script(clickhouse, STATEMENTS[0])
     die(clickhouse, migration, before="ALTER")
