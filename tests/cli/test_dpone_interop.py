@@ -67,3 +67,15 @@ def test_it_refuses_a_blocked_plan_even_with_an_approval_of_its_ids(folder):
     approval = yaml.safe_load((folder / "approval.yaml").read_text())
     write(folder / "approval.yaml", approval | {"impact_plan_id": blocked["impact_plan_id"]})
     assert dpones_answers(folder, *APPROVAL) == [2, 2]
+
+
+def test_phases_that_its_ledger_calls_applied_without_running_them_stay_pending(folder):
+    for phase in json.loads((folder / "impact.json").read_text())["phases"]:
+        command = ("migration", "apply", "--plan", "pack.json", "--phase", phase, *APPROVAL)
+        subprocess.run([DPONE, "schema", *command], cwd=folder, capture_output=True, check=True)
+    ledger = folder / ".dpone/schema-migration/ledger.json"
+    assert {r["status"] for r in json.loads(ledger.read_text())["records"]} == {"phase_applied"}
+    cli("init", "--engine", "clickhouse", cwd=folder)
+    shutil.copyfile(folder / "pack.json", folder / "migrations/orders.json")
+    imported = cli("mark-applied", "--dpone-ledger", ledger, cwd=folder)
+    assert "orders stays pending" in imported.text
