@@ -1,7 +1,7 @@
 """Running a migration exactly once: the ledger, steps and recovery, probes, rehearsal."""
 
 from dpone_impact_dagster.apply.applier import apply_migration, check_phase, preview
-from dpone_impact_dagster.apply.corrections import abandon, mark_applied, settle, unlock
+from dpone_impact_dagster.apply.corrections import abandon, mark_applied, settle
 from dpone_impact_dagster.apply.rehearsal import rehearse
 from dpone_impact_dagster.apply.reports import progress
 from dpone_impact_dagster.apply.rollback import rollback_migration
@@ -16,5 +16,4 @@ __all__ = [
     "rehearse",
     "rollback_migration",
     "settle",
-    "unlock",
 ]

@@ -8,7 +8,7 @@ from dpone_impact_dagster.apply.casts import same_values, type_of
 from dpone_impact_dagster.apply.comparison import Comparison, collapses
 from dpone_impact_dagster.apply.copies import Output, read_copy, read_output
 from dpone_impact_dagster.apply.foresight import origin_of, planned_shape, redefines_for
-from dpone_impact_dagster.apply.probes import Prober, by_name, conversion
+from dpone_impact_dagster.apply.probes import Prober, conversion
 from dpone_impact_dagster.apply.rebuilds import Backfill
 from dpone_impact_dagster.apply.steps import Step, words_in
 from dpone_impact_dagster.changes import actions as act
@@ -127,7 +127,7 @@ def _probe_output(
 
 
 def _column(target: Target, shape: TableShape, name: str | None) -> Column | None:
-    return by_name(shape, target.dialect).get(target.dialect.fold_column(name or "", quoted=True))
+    return target.dialect.columns_of(shape).get(target.dialect.fold_column(name or "", quoted=True))
 
 
 def _folding_key(old: TableShape, new: TableShape) -> tuple[str, ...]:

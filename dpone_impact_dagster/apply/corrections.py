@@ -18,16 +18,11 @@ from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Target
 
 
-def unlock(target: Target) -> str:
-    """Free the lock of a dead applier, and say what was done."""
-    return target.unlock()
-
-
 def mark_applied(target: Target, migration: Migration, *, by: str, reason: str) -> Outcome:
     """Record that the migration's effect is there, without running it."""
     with locked(target, migration, execute=True):
         ledger = Ledger(target, migration)
-        if ledger.history.stage in (Stage.APPLIED, Stage.MARKED) and ledger.knows_name:
+        if ledger.history.stage.is_applied and ledger.knows_name:
             return outcome(migration, ledger.history, status="already_applied")
         ledger.append(events.Marked(by, reason))
     return _said(migration, ledger.history, "marked_applied", by, reason)
@@ -40,7 +35,7 @@ def abandon(target: Target, migration: Migration, *, by: str, reason: str) -> Ou
     """
     with locked(target, migration, execute=True):
         ledger = Ledger(target, migration)
-        if ledger.history.stage in (Stage.APPLIED, Stage.MARKED):
+        if ledger.history.stage.is_applied:
             raise Refusal(
                 f"{migration.name} is applied, so it cannot be abandoned. Roll it back, or undo "
                 "it with a new migration.",

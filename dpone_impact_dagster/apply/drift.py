@@ -21,10 +21,7 @@ def drift(
 
 
 def _differences(planned: TableShape, live: TableShape, dialect: Dialect) -> Iterator[str]:
-    was, now = (
-        {dialect.fold_column(column.name, quoted=True): column for column in shape.columns}
-        for shape in (planned, live)
-    )
+    was, now = dialect.columns_of(planned), dialect.columns_of(live)
     for name in was:
         if name not in now:
             yield f"the column {name} is gone"

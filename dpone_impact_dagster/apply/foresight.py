@@ -152,7 +152,7 @@ def _created(target: Target, create: act.CreateTable, like: TableShape | None) -
 
 
 def _altered(target: Target, shape: TableShape, action: act.Action) -> TableShape:
-    named = {target.dialect.fold_column(c.name, quoted=True): c for c in shape.columns}
+    named = target.dialect.columns_of(shape)
     match action:
         case act.AddColumn(column=added):
             named.setdefault(

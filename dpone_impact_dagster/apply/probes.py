@@ -10,9 +10,9 @@ from dpone_impact_dagster.apply.copies import Carried
 from dpone_impact_dagster.apply.foresight import Origin
 from dpone_impact_dagster.apply.steps import words_in
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.dialects import Dialect, is_nullable_type
+from dpone_impact_dagster.dialects import is_nullable_type
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.model.tables import Column, TableName
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.targets import SqlError, Target
 
@@ -79,7 +79,7 @@ class Prober:
 
         If the migration has `reworked` the copy since, an empty value there may be meant.
         """
-        columns = by_name(self._target.shape(table), self._target.dialect)
+        columns = self._target.dialect.columns_of(self._target.shape(table))
         if old == new or not {old, new} <= columns.keys():
             return
         was, becomes = columns[old], columns[new]
@@ -180,7 +180,7 @@ class Prober:
 
     def _read(self, origin: Origin) -> tuple[dict[str, Column], str]:
         """The columns and rows that a step will find."""
-        columns = by_name(self._target.shape(origin.table), self._target.dialect)
+        columns = self._target.dialect.columns_of(self._target.shape(origin.table))
         rows = self._target.dialect.quote_table(self._target.locate(origin.table))
         if origin.renames:
             for rename in origin.renames:
@@ -242,11 +242,6 @@ class Prober:
 
     def _count(self, rows: str) -> int:
         return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
-
-
-def by_name(shape: TableShape | None, dialect: Dialect) -> dict[str, Column]:
-    """The columns under the names that a statement's actions use."""
-    return {dialect.fold_column(c.name, quoted=True): c for c in (shape.columns if shape else ())}
 
 
 def conversion(carried: Carried, value: str, old: str, new: Column | None, rows: str) -> Conversion:

@@ -59,7 +59,7 @@ def inheritance(
     name = migration.name
     for pack_id, other in earlier_versions(ledger, migration).items():
         # dpone writes each new pack for a table to the same file, and drift guards those.
-        if other.stage in (Stage.APPLIED, Stage.MARKED) and migration.pack is None:
+        if other.stage.is_applied and migration.pack is None:
             raise blocked(
                 "migration.edited",
                 f"{name} was already applied as {short(pack_id)}, and has been edited since: it "

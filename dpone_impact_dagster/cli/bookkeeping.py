@@ -127,7 +127,7 @@ def unlock(
     output: flag.OutputFile = None,
 ) -> None:
     """Free the lock of an applier that has died."""
-    from dpone_impact_dagster import apply, targets
+    from dpone_impact_dagster import targets
     from dpone_impact_dagster.workflow.connecting import connection_of
 
     with Output(format, output) as out:
@@ -144,7 +144,7 @@ def unlock(
                 )
             connection = connection_of(project, name, project.targets[name])
         with targets.open_target(connection) as database:
-            result = apply.unlock(database)
+            result = database.unlock()
         out.show({"command": "unlock", "result": result}, lambda: Page(result))
 
 

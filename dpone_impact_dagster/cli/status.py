@@ -128,7 +128,7 @@ def _progress(bench: Workbench, proposal: Proposal) -> tuple[Progress, list[Find
     from dpone_impact_dagster import apply
     from dpone_impact_dagster.workflow.connecting import opened
 
-    stage = bench.history.stage(proposal.name, proposal.pack_id)
+    stage = bench.stage(proposal)
     result = bench.history.latest(proposal.name, (stage,), proposal.pack_id)
     stored = Progress(
         stage=stage, phases_done=result.outcome.phases_done if result and result.outcome else ()

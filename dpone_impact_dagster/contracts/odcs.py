@@ -13,7 +13,7 @@ from msgspec import Struct
 from dpone_impact_dagster.contracts.contract import Place
 from dpone_impact_dagster.model.documents import read_document, read_text
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.settings import BOOLEANS, suggestion
 
 Level = Literal["error", "warning"]
 Schema = dict[str, Any]
@@ -28,7 +28,6 @@ _RULES_OF_3_0 = {
 }
 _TYPES = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
 _TYPES |= {"integer": "a whole number", "number": "a number"}
-_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Problem(Struct, frozen=True):
@@ -167,7 +166,7 @@ def _scalar(value: Any, types: set[str]) -> Any:
     if types == {"string"} and isinstance(value, int | float) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, str) and types == {"boolean"}:
-        return _TRUTHS.get(value.lower(), value)
+        return BOOLEANS.get(value.lower(), value)
     if isinstance(value, str) and types in ({"integer"}, {"number"}):
         try:
             return json.loads(value)

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
@@ -35,6 +35,10 @@ class Dialect(Struct, frozen=True, kw_only=True):
 
     def fold_column(self, name: str, *, quoted: bool = False) -> str:
         return name.lower() if self.columns_ignore_case else self.fold(name, quoted=quoted)
+
+    def columns_of(self, shape: TableShape | None) -> dict[str, Column]:
+        """The columns under the names that a statement's actions use."""
+        return {self.fold_column(c.name, quoted=True): c for c in (shape.columns if shape else ())}
 
     def table(self, parts: Sequence[str]) -> TableName:
         """Name a table from its folded parts, outermost first."""

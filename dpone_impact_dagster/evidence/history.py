@@ -71,7 +71,7 @@ class History:
     def applied_as(self, migration: str) -> list[str]:
         """The short ids under which a migration of this name was applied."""
         stages = self._stages(migration)
-        return [pack for pack, stage in stages.items() if stage in (Stage.APPLIED, Stage.MARKED)]
+        return [pack for pack, stage in stages.items() if stage.is_applied]
 
     def is_finished(self, migration: str) -> bool:
         """Whether the version last seen under this name needs nothing more."""

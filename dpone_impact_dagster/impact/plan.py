@@ -135,6 +135,10 @@ class Plan(Struct, frozen=True, kw_only=True):
         return tuple(finding for finding in self.findings.blockers if finding.code not in lacking)
 
     @property
+    def is_enforced(self) -> bool:
+        return self.mode == "gate" and bool(self.options["enabled"])
+
+    @property
     def is_safe(self) -> bool:
         """No risk of any kind, and nobody who will or may break."""
         return not (

@@ -3,6 +3,7 @@
 from dpone_impact_dagster.lineage.derivations import derivations
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.loading import evidence_files, load_graph
+from dpone_impact_dagster.lineage.names import split_name
 from dpone_impact_dagster.lineage.sources.plugins import SourcePlugin
 from dpone_impact_dagster.lineage.tracing import readers, trace
 
@@ -13,5 +14,6 @@ __all__ = [
     "evidence_files",
     "load_graph",
     "readers",
+    "split_name",
     "trace",
 ]

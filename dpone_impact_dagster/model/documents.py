@@ -173,3 +173,10 @@ def _check_size(text: str, source: object) -> None:
             raise InputError(f"{source}: nested more than {MAX_YAML_DEPTH} levels deep")
         if total > MAX_YAML_VALUES:
             raise InputError(f"{source}: expands to more than {MAX_YAML_VALUES:,} values")
+
+
+def at(document: Any, *keys: str) -> Any:
+    """The value under nested keys, or None where the document has another shape."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document

@@ -37,8 +37,12 @@ class Stage(StrEnum):
     ABANDONED = "abandoned"
 
     @property
+    def is_applied(self) -> bool:
+        return self in (Stage.APPLIED, Stage.MARKED)
+
+    @property
     def finished(self) -> bool:
-        return self in (Stage.APPLIED, Stage.MARKED, Stage.ABANDONED)
+        return self.is_applied or self is Stage.ABANDONED
 
 
 class StepReport(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -12,7 +12,7 @@ from dpone_impact_dagster.model.errors import InputError
 
 T = TypeVar("T")
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SHAPES: dict[type[inspect.Type], tuple[str, tuple[type, ...]]] = {
     inspect.NoneType: ("nothing", (type(None),)),
     inspect.BoolType: ("true or false", (bool,)),
@@ -67,8 +67,8 @@ def _checked(value: Any, kind: inspect.Type, key: str) -> Any:
             return _choice(value, [member.value for member in kind.cls], key)
         case inspect.LiteralType():
             return _choice(value, kind.values, key)
-        case inspect.BoolType() if str(value).lower() in _BOOLEANS:
-            return _BOOLEANS[str(value).lower()]
+        case inspect.BoolType() if str(value).lower() in BOOLEANS:
+            return BOOLEANS[str(value).lower()]
         case inspect.StrType() if isinstance(value, int | float) and not isinstance(value, bool):
             return str(value)
         case inspect.IntType() if isinstance(value, str) and value.strip().isdecimal():
@@ -104,7 +104,7 @@ def _choice(value: object, choices: Iterable[Any], key: str) -> Any:
 
 def _member_for(value: object, members: Iterable[inspect.Type], key: str) -> inspect.Type:
     members = [m.type if isinstance(m, inspect.Metadata) else m for m in members]
-    if str(value).lower() in _BOOLEANS and inspect.BoolType() in members:
+    if str(value).lower() in BOOLEANS and inspect.BoolType() in members:
         return inspect.BoolType()
     given = [m for m in members if not isinstance(m, inspect.NoneType)]
     if value is not None and len(given) == 1:

@@ -128,7 +128,7 @@ def _require_a_person(step: Step) -> None:
 
 
 def _decided(bench: Workbench, proposal: Proposal, plan: Plan, decision: Decision) -> Approval:
-    if (stage := bench.history.stage(proposal.name, proposal.pack_id)).finished:
+    if (stage := bench.stage(proposal)).finished:
         raise failure(f"{proposal.name} is {stage}, so there is nothing to approve.")
     deciding.require_seen(bench, plan, decision.pack_id, decision.impact_plan_id)
     terms = deciding.Terms(

@@ -3,7 +3,6 @@
 Dagster has no public way to see that graph from a step, so all use of it is in this file.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
@@ -15,12 +14,12 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.orchestration.deployment import Deployment, Step
+from dpone_impact_dagster.orchestration.table_assets import table_named
 from dpone_impact_dagster.workflow.planning import DAGSTER_SNAPSHOT
 from dpone_impact_dagster.workflow.snapshots import save_snapshot
 from dpone_impact_dagster.workflow.workbench import Workbench
 
 _LINEAGE = "dagster/column_lineage"
-_NAME_PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 
 
 class Host:
@@ -105,8 +104,7 @@ class Host:
     def _table(self, key: dg.AssetKey) -> TableName | None:
         """The declared name. With none, an asset that has no parents is called as its key."""
         if written := self._fact(key, "dagster/table_name"):
-            parts = ["".join(part).replace('""', '"') for part in _NAME_PART.findall(str(written))]
-            return TableName(*reversed(parts[-3:])) if parts else None
+            return table_named(str(written))
         if not self._nodes[key].parent_keys and len(key.path) > 1:
             return TableName(*reversed(key.path[-2:]))
         return None

@@ -102,7 +102,7 @@ def published_plan(
 ) -> Plan:
     """Plan and save. A plan that is new is shown on the assets that it would hurt."""
     plan = plan_of(bench, proposal)
-    if bench.history.stage(proposal.name, proposal.pack_id).finished:
+    if bench.stage(proposal).finished:
         return plan
     last = bench.history.latest_plan(proposal.name, by_dagster=True)
     publish(bench, proposal, plan, deployment.launchpad(step).approve(plan))
@@ -133,7 +133,7 @@ def tell_owners(
 
 def _verdict(step: Step, deployment: Deployment, bench: Workbench, proposal: Proposal) -> Result:
     flags = tuple(unreviewed_emergencies(bench.history, proposal.name))
-    if (stage := bench.history.stage(proposal.name, proposal.pack_id)).finished:
+    if (stage := bench.stage(proposal)).finished:
         last = bench.history.latest_plan(proposal.name)
         facts = {"verdict": stage.value, "pack_id": proposal.pack_id}
         facts |= {"warnings": metadata.findings(flags)} if flags else {}

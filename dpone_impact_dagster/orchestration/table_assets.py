@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from dpone_impact_dagster.lineage import split_name
 from dpone_impact_dagster.model.tables import TableName
 
 OwnAssets = Sequence[dg.AssetsDefinition | dg.AssetSpec]
@@ -26,11 +27,16 @@ class TableAssets:
         return dg.AssetKey(list(table.parts[-2:]))
 
 
+def table_named(written: str) -> TableName | None:
+    """The table in a `dagster/table_name`."""
+    parts = split_name(written)
+    return TableName(*reversed(parts[-3:])) if parts else None
+
+
 def _declared_name(spec: dg.AssetSpec) -> TableName | None:
     written = spec.metadata.get("dagster/table_name")
     text = written.value if isinstance(written, dg.MetadataValue) else written
-    parts = [part.strip('"`[]') for part in str(text).split(".")]
-    return TableName(*reversed(parts[-3:])) if text else None
+    return table_named(str(text)) if text else None
 
 
 def _name_in_key(spec: dg.AssetSpec) -> TableName | None:

@@ -80,8 +80,7 @@ def listing_message(title: str, heading: str, items: Sequence[str], *closing: st
 
 
 def _is_asked(plan: Plan, owner: str) -> bool:
-    enforced = plan.mode == "gate" and plan.options["enabled"]
-    return bool(enforced) and any(same_person(owner, name) for name in plan.required_owners)
+    return plan.is_enforced and any(same_person(owner, name) for name in plan.required_owners)
 
 
 def _list(heading: str, items: Sequence[str], limit: int) -> Iterator[str]:

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.impact.verdict import Verdict
-from dpone_impact_dagster.model.blast_radius import Bystander, Coverage, Effect
+from dpone_impact_dagster.model.blast_radius import Bystander, Coverage
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
-
-_EFFECTS = (Effect.BREAKS, Effect.UNKNOWN, Effect.CHANGES)
+from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, fate
 
 
 def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
@@ -18,8 +17,7 @@ def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
     if plan.status == "blocked":
         headline, tone = f"{plan.migration} is blocked", "bad"
     elif plan.required_approvals or plan.required_owners:
-        enforced = plan.mode == "gate" and plan.options["enabled"]
-        headline = f"{plan.migration} {'needs' if enforced else 'would need'} approval"
+        headline = f"{plan.migration} {'needs' if plan.is_enforced else 'would need'} approval"
     else:
         headline = f"{plan.migration} needs no approval"
     blocks: list[Block] = [
@@ -56,12 +54,11 @@ def ruling(verdict: Verdict) -> str:
 
 def harm(plan: Plan) -> str:
     """Who is hurt, in a few words."""
-    effects = [consumer.effect for consumer in plan.impacted_consumers]
-    if not effects:
+    fates = [fate(consumer) for consumer in plan.impacted_consumers]
+    if not fates:
         return "no known consumer is impacted"
-    words = {Effect.BREAKS: "will break", Effect.UNKNOWN: "may break", Effect.CHANGES: "may change"}
-    tally = ", ".join(f"{effects.count(e):,} {words[e]}" for e in _EFFECTS if e in effects)
-    return f"{counted(len(effects), 'consumer')} impacted ({tally})"
+    tally = ", ".join(f"{fates.count(f):,} {FATE_WORDS[f]}" for f in FATES if f in fates)
+    return f"{counted(len(fates), 'consumer')} impacted ({tally})"
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:
@@ -106,7 +103,7 @@ def consumers_listing(plan: Plan) -> Listing:
     rows = [
         (owner or "no owner", c.effect.value, c.id, f"{c.reason} (via {c.via})")
         for owner, consumers in plan.consumers_by_owner().items()
-        for c in sorted(consumers, key=lambda c: _EFFECTS.index(c.effect))
+        for c in sorted(consumers, key=lambda c: FATES.index(fate(c)))
     ]
     return Listing("Impacted consumers, by owner", ("Owner", "Effect", "Consumer", "Why"), rows)
 

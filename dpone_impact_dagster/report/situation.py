@@ -34,7 +34,6 @@ class Situation(Struct, frozen=True, kw_only=True):
 
 
 def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) -> Situation:
-    enforced = plan.mode == "gate" and bool(plan.options["enabled"])
     if verdict:
         found, warnings = verdict.blockers + verdict.would_block, verdict.warnings
         risks, owners = verdict.missing_risks, verdict.awaited_owners
@@ -49,7 +48,7 @@ def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) 
         label, tone = "Blocked", "bad"
     elif rehearsal and rehearsal.blockers:
         label, tone = "The rehearsal failed", "bad"
-    elif not enforced:
+    elif not plan.is_enforced:
         gate = "blocked" if obstacles or risks or owners else "allowed"
         label = f"Observed: the gate would have {gate} it" if plan.options["enabled"] else "Ungated"
     elif risks or owners:
@@ -72,7 +71,7 @@ def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) 
         owners=owners,
         holds=holds,
         warnings=_sentences(warnings),
-        enforced=enforced,
+        enforced=plan.is_enforced,
     )
 
 

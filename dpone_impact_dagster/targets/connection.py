@@ -68,6 +68,10 @@ class Connection(Struct, frozen=True, kw_only=True):
     # For engines added by entry point. Values are treated as secrets.
     options: dict[str, Secret] = {}
 
+    @property
+    def effective_sslmode(self) -> str | None:
+        return self.sslmode or ("verify-full" if self.secure else None)
+
     def redact(self, text: str) -> str:
         for secret in (self.password, *self.options.values()):
             if hidden := secret.reveal():

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -111,6 +111,9 @@ class Target(ABC):
             with suppress(SqlError):
                 self.execute("ROLLBACK")
             raise
+
+    def atomic_if_able(self) -> AbstractContextManager[None]:
+        return self.transaction() if self.transactional else nullcontext()
 
     def runs_alone(self, sql: str) -> bool:
         """Whether the statement is known not to work inside a transaction."""

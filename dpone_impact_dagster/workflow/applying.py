@@ -78,7 +78,7 @@ class Attempt:
         if migration.blockers:
             raise _Held(migration.blockers)
         elsewhere = config.apply == "external"
-        stage = bench.history.stage(proposal.name, proposal.pack_id)
+        stage = bench.stage(proposal)
         if stage == Stage.ABANDONED:
             message = f"{proposal.name} was abandoned. To try again, write a new migration."
             raise _Held([Finding("migration.abandoned", message)])

@@ -29,7 +29,7 @@ def mark_applied(
     try:
         proposal = bench.proposal(file, hints)
     except InputError:
-        if not (bench.project.declared and file.path.suffix.lower() == ".sql") or hints != Hints():
+        if not (bench.project.declared and file.is_script) or hints != Hints():
             raise
         # An old script need not be readable to be part of the past.
         outcome = _marked(bench, file.name, fingerprint(read_bytes(file.path).hex()), by, reason)
@@ -37,7 +37,7 @@ def mark_applied(
         if hints.connection:
             with opened(bench.project, proposal.target_name, proposal.target) as target:
                 outcome = apply.mark_applied(target, proposal.migration, by=by, reason=reason)
-        elif bench.history.stage(file.name, proposal.pack_id) in (Stage.APPLIED, Stage.MARKED):
+        elif bench.history.stage(file.name, proposal.pack_id).is_applied:
             outcome = outcome_of(bench, proposal, status="already_applied")
         else:
             outcome = _marked(bench, file.name, proposal.pack_id, by, reason)
@@ -100,7 +100,7 @@ def abandon(bench: Workbench, proposal: Proposal, by: str, reason: str) -> Outco
     if proposal.target.has_ledger:
         with opened(bench.project, proposal.target_name, proposal.target) as target:
             outcome = apply.abandon(target, proposal.migration, by=by, reason=reason)
-    elif bench.history.stage(proposal.name, proposal.pack_id) in (Stage.APPLIED, Stage.MARKED):
+    elif bench.stage(proposal).is_applied:
         raise Refusal(
             f"{proposal.name} is applied, so it cannot be abandoned.",
             code="migration.already_applied",

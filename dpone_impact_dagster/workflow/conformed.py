@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 from msgspec import Struct
@@ -58,7 +57,7 @@ def load_new_rows(target: Target, layout: Layout) -> Increment:
             if not loading.is_resident(position)
         ]
         count = f"SELECT count(*) FROM {loading.target}"
-        with target.transaction() if target.transactional else nullcontext():
+        with target.atomic_if_able():
             [(before,)] = target.query(count)
             for sql in statements:
                 target.execute(sql)

@@ -52,7 +52,7 @@ def obligations(
     bench: Workbench, proposal: Proposal, plan: Plan, phases_done: tuple[str, ...]
 ) -> Obligations:
     found, step = Obligations(), proposal.contract
-    if bench.history.stage(proposal.name, proposal.pack_id).finished or (step and step.is_past):
+    if bench.stage(proposal).finished or (step and step.is_past):
         return found
     if step is None:
         changes = [change for change in proposal.changes if change.phase not in phases_done]
@@ -246,7 +246,7 @@ def _both_served(bench: Workbench, old: Contract, new: Contract) -> bool:
     """Whether SQL that `conform` wrote for these two versions has run, as far as its backfill."""
     for name, file in bench.project.migrations().items():
         ran = bench.history.entries(name, (Stage.APPLIED, Stage.MARKED, Stage.PARTIAL))
-        if not (ran and file.path.suffix.lower() == ".sql" and b"Serves " in read_bytes(file.path)):
+        if not (ran and file.is_script and b"Serves " in read_bytes(file.path)):
             continue
         try:
             migration = bench.proposal(file).migration
@@ -257,7 +257,7 @@ def _both_served(bench: Workbench, old: Contract, new: Contract) -> bool:
         expanded = stage == Stage.PARTIAL and last and "expand" in last.phases_done
         marks = [dialect_for(migration.engine).literal(serving(c))[1:-1] for c in (old, new)]
         statements = (step.sql for phase in migration.phases for step in phase.operations)
-        if (expanded or stage in (Stage.APPLIED, Stage.MARKED)) and any(
+        if (expanded or stage.is_applied) and any(
             all(mark in sql for mark in marks) for sql in statements
         ):
             return True

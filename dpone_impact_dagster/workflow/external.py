@@ -28,7 +28,7 @@ def apply_externally(
     leave = authorize()
     # Each applier records its start and then looks, so of two at once, one sees the other.
     bench.forget()
-    if bench.history.stage(proposal.name, proposal.pack_id).finished:
+    if bench.stage(proposal).finished:
         return outcome_of(bench, proposal, status="already_applied")
     if len(bench.history.open_starts(proposal.name)) != 1:
         return _unknown(bench, proposal)

@@ -85,10 +85,7 @@ def observe(bench: Workbench, plan: Plan, verdict: Verdict) -> None:
 
 
 def _phases_done(bench: Workbench, proposal: Proposal) -> tuple[str, ...]:
-    if (
-        not bench.project.declared
-        or bench.history.stage(proposal.name, proposal.pack_id) != Stage.PARTIAL
-    ):
+    if not bench.project.declared or bench.stage(proposal) != Stage.PARTIAL:
         return ()
     result = bench.history.latest(proposal.name, (Stage.PARTIAL,), proposal.pack_id)
     return result.outcome.phases_done if result and result.outcome else ()

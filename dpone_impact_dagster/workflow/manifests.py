@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.dialects.dialect import engine_named
 from dpone_impact_dagster.impact.policy import Floor, Policy
-from dpone_impact_dagster.model.documents import read_document
+from dpone_impact_dagster.model.documents import at, read_document
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import read_settings
 from dpone_impact_dagster.model.tables import TableName
@@ -40,15 +40,15 @@ def read_manifest(path: Path) -> Manifest:
 def manifest_in(path: Path) -> Manifest | None:
     """None when the file has no sink. Only the keys that the gate needs are judged."""
     document = read_document(path)
-    sink = merged(_at(document, "defaults", "sink") or {}, _at(document, "sink") or {})
+    sink = merged(at(document, "defaults", "sink") or {}, at(document, "sink") or {})
     if not sink:
         return None
-    if not isinstance(engine := _at(sink, "type"), str) or not engine.strip():
+    if not isinstance(engine := at(sink, "type"), str) or not engine.strip():
         raise InputError(f"{path}: sink.type is required, such as clickhouse, postgres or duckdb")
-    block = _at(sink, "options", "schema_impact")
-    for holder in (document, sink, _at(sink, "options")) if block is None else ():
-        _refuse_stray_policy(holder, path, is_options=holder is _at(sink, "options"))
-    name, schema = _at(sink, "table", "name"), _at(sink, "table", "schema")
+    block = at(sink, "options", "schema_impact")
+    for holder in (document, sink, at(sink, "options")) if block is None else ():
+        _refuse_stray_policy(holder, path, is_options=holder is at(sink, "options"))
+    name, schema = at(sink, "table", "name"), at(sink, "table", "schema")
     return Manifest(
         path.resolve(),
         engine_named(engine, f"{path}: sink.type"),
@@ -122,7 +122,7 @@ def _over_defaults(defaults: Layer | None, manifest: Manifest | None, floored: b
         for block in ("sources", "owners"):
             for key in (defaults or {}).get(block, {}).keys() - {"manual"}:
                 own.get(block, {}).pop(key, None)
-        if _at(defaults, "approval", "allowed_signers"):
+        if at(defaults, "approval", "allowed_signers"):
             own.get("approval", {}).pop("allowed_signers", None)
     layer: Layer = merged(defaults, own)
     return layer
@@ -140,9 +140,3 @@ def _refuse_stray_policy(holder: object, path: Path, *, is_options: bool) -> Non
 
 def _resembles_policy(key: str) -> bool:
     return bool(get_close_matches(key.lower(), ["schema_impact"], cutoff=0.85))
-
-
-def _at(document: Any, *keys: str) -> Any:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document

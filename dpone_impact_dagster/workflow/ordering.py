@@ -30,7 +30,7 @@ def unfinished(bench: Workbench) -> Iterator[MigrationFile]:
 
 def is_finished(bench: Workbench, file: MigrationFile) -> bool:
     """A script is finished by name. dpone writes each new pack for a table to the same file."""
-    if file.path.suffix.lower() == ".sql" and bench.history.applied_as(file.name):
+    if file.is_script and bench.history.applied_as(file.name):
         return True
     if not file.is_contract and not bench.history.entries(
         file.name, [stage for stage in Stage if stage.finished]
@@ -98,7 +98,7 @@ def holds(bench: Workbench, proposal: Proposal, ledger: LedgerStage | None = Non
     found = list(islice(waits, _MOST_WAITS_SHOWN))
     if other := bench.project.settings.after:
         stage = History(bench.project.store_of(other)).stage(proposal.name, proposal.pack_id)
-        if stage not in (Stage.APPLIED, Stage.MARKED):
+        if not stage.is_applied:
             message = f"{other} must apply this very SQL first, and there it is {stage}."
             found.append(Finding(f"migration.waits_for_environment:{other}", message))
     window = proposal.target.window

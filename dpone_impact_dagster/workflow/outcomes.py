@@ -12,7 +12,7 @@ from dpone_impact_dagster.workflow.workbench import Workbench
 
 
 def outcome_of(bench: Workbench, proposal: Proposal, **fields: Any) -> Outcome:
-    fields.setdefault("stage", bench.history.stage(proposal.name, proposal.pack_id))
+    fields.setdefault("stage", bench.stage(proposal))
     last = bench.history.latest(proposal.name, (Stage.PARTIAL,), proposal.pack_id)
     if fields["stage"] == Stage.PARTIAL and last and last.outcome:
         # A refusal undoes no phase.

@@ -39,7 +39,7 @@ def standings(bench: Workbench) -> list[Position]:
         results = [e for e in bench.history.entries(name, RESULTS) if e.kind != Stage.PENDING]
         stage = Stage(results[-1].kind) if results else Stage.PENDING
         notes = [finding.message for finding in unreviewed_emergencies(bench.history, name)]
-        if file.path.suffix.lower() == ".sql" and finished and _was_edited(bench, file):
+        if file.is_script and finished and _was_edited(bench, file):
             notes.append("Its file has been edited since. Restore it.")
         elif not finished and (note := _last_word(bench.history, name)):
             notes.append(note)

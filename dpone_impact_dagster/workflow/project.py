@@ -46,8 +46,12 @@ class MigrationFile(Struct, frozen=True):
     target: str | None = None
 
     @property
+    def is_script(self) -> bool:
+        return self.path.suffix.lower() == ".sql"
+
+    @property
     def is_contract(self) -> bool:
-        return self.name.endswith(CONTRACT_SUFFIX) and self.path.suffix.lower() != ".sql"
+        return self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
 
 
 class Project:

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Mapping
-from contextlib import nullcontext
 from datetime import datetime
 from itertools import count
 
@@ -44,7 +43,7 @@ def quarantine(
     values = ", ".join([names, *(f"{sql} AS {n}" for sql, n in zip(notes, _NOTES, strict=True))])
     if dialect.engine == "postgres":
         _refuse_cascade(target, site)
-    with target.lock("quarantine"), target.transaction() if target.transactional else nullcontext():
+    with target.lock("quarantine"), target.atomic_if_able():
         side = _side_table(target, site)
         sql, this_batch = dialect.quote_table(side), f"quarantine_batch = {batch}"
         layout = " ENGINE = MergeTree ORDER BY tuple()" if site.clickhouse else ""
@@ -88,7 +87,7 @@ def mark_stale(target: Target, site: Site, breaches: Mapping[str, datetime]) -> 
     else:
         home = f"SCHEMA IF NOT EXISTS {table.rpartition('.')[0]}"
         shape = "(table_name VARCHAR, check_id VARCHAR, stale_since TIMESTAMPTZ)"
-    with target.transaction() if target.transactional else nullcontext():
+    with target.atomic_if_able():
         if target.shape(marks) is None:
             target.execute(f"CREATE {home}")
             target.execute(f"CREATE TABLE IF NOT EXISTS {table} {shape}")

@@ -13,6 +13,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RECORD_FORMAT, RESULTS, Record
 from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.lineage import Graph
+from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.workflow.project import MigrationFile, Project
 from dpone_impact_dagster.workflow.proposal import Hints, Proposal, read_proposal
@@ -68,6 +69,9 @@ class Workbench:
         if not (self.project.declared or hints.manifest):
             hints = replace(hints, pointers=[*hints.pointers, *self._planned_with(file)])
         return self._read(file, hints)
+
+    def stage(self, proposal: Proposal) -> Stage:
+        return self.history.stage(proposal.name, proposal.pack_id)
 
     def record(self, kind: str, migration: str, pack_id: str, **content: Any) -> Record:
         # File names sort by time, so no entry may sort before one that it knows of.

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dpone_impact_dagster import apply
 from dpone_impact_dagster.model.errors import Refusal
 from tests import packs
 from tests.apply.shop import codes, ids, pack, run, stock
@@ -65,7 +64,7 @@ def test_the_lock_of_a_dead_applier_is_named_and_can_be_freed(server):
         with pytest.raises(Refusal, match=r"ana's laptop.*dpone-impact unlock"):
             run(database, DOUBLE)
         with database.open() as target:
-            assert apply.unlock(target).startswith("Freed the lock held by ana's laptop")
+            assert target.unlock().startswith("Freed the lock held by ana's laptop")
         assert run(database, DOUBLE).status == "applied"
         with pytest.raises(Refusal, match="taken from this applier"):
             dead.check_lock()

@@ -4,11 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-
-def at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+from dpone_impact_dagster.model.documents import at
 
 
 def routes_in(manifest: Any) -> Iterator[tuple[str, dict[str, Any]]]:

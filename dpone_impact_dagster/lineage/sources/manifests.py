@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.lineage.names import Name, Namer, family, from_parts, split_name, words
 from dpone_impact_dagster.lineage.nodes import Evidence, Node, Query, Reach, Read, Use
-from dpone_impact_dagster.lineage.sources.dpone_routes import at, routes_in
-from dpone_impact_dagster.model.documents import read_bytes, read_document, read_text
+from dpone_impact_dagster.lineage.sources.dpone_routes import routes_in
+from dpone_impact_dagster.model.documents import at, read_bytes, read_document, read_text
 from dpone_impact_dagster.model.errors import InputError
 
 _SUFFIXES = (".yaml", ".yml")

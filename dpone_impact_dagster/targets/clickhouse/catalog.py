@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from dpone_impact_dagster.dialects import is_nullable_type
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import EVERY_TABLE, Column, TableName, TableShape
@@ -16,7 +17,6 @@ USERS_OWN = (
 )
 
 _NAME = r"`(?:[^`\\]|\\.)*`|\w+"
-_NULLABLE = re.compile(r"(LowCardinality\()?Nullable\(")
 _NO_UUID = "00000000-0000-0000-0000-000000000000"
 _NODE_TYPES = {"View": "view", "MaterializedView": "materialized_view", "Dictionary": "dictionary"}
 
@@ -41,7 +41,7 @@ def read_shape(target: Target, table: TableName) -> TableShape | None:
     _, *ttl = split_outside(layout, " TTL ") or [""]
     pairs = [item.partition(" = ") for text in settings for item in split_outside(text, ",")]
     return TableShape(
-        columns=tuple(Column(name, type_, bool(_NULLABLE.match(type_))) for name, type_ in columns),
+        columns=tuple(Column(name, type_, is_nullable_type(type_)) for name, type_ in columns),
         engine=engine,
         order_by=tuple(split_outside(order_by, ",")),
         primary_key=tuple(split_outside(primary_key, ",")),

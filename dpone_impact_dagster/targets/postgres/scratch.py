@@ -71,7 +71,7 @@ def _environment(connection: Connection) -> dict[str, str]:
         "PGDATABASE": connection.database,
         "PGUSER": connection.user,
         "PGPASSWORD": connection.password.reveal(),
-        "PGSSLMODE": connection.sslmode or ("verify-full" if connection.secure else None),
+        "PGSSLMODE": connection.effective_sslmode,
         "PGSSLROOTCERT": connection.ca_cert,
         "PGCLIENTENCODING": "UTF8",
     }

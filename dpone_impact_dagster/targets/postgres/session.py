@@ -59,7 +59,7 @@ class PostgresTarget(Target):
                 dbname=connection.database,
                 user=connection.user,
                 password=connection.password.reveal() or None,
-                sslmode=connection.sslmode or ("verify-full" if connection.secure else None),
+                sslmode=connection.effective_sslmode,
                 sslrootcert=connection.ca_cert,
                 connect_timeout=max(2, round(connection.connect_timeout)),
                 application_name="dpone-impact",
