@@ -122,7 +122,10 @@ def _rehearsal(bench: Workbench, proposal: Proposal, accepted: Sequence[str]) ->
         return Findings()
     rehearsal = record.rehearsal
     failures = tuple(
-        Finding(f"rehearsal.consumer_failed:{name}", f"In rehearsal, {name} failed: {error}")
+        Finding(
+            f"rehearsal.consumer_failed:{name}",
+            f"In rehearsal, {name} failed: {error.rstrip('.')}.",
+        )
         for name, error in rehearsal.consumers_failed.items()
     )
     faults = tuple(Finding(f.code, f"In rehearsal: {f.message}") for f in rehearsal.blockers)

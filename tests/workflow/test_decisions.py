@@ -214,3 +214,13 @@ class TestAcceptedLoss:
         refused = shop.cli("approve", "drop", "--by", "finance", "--accept-loss", name)
         assert "SCHEMA.TABLE.COLUMN" in refused.text
         assert gate(shop)["status"] == "blocked"
+
+
+def test_a_consumer_that_failed_in_rehearsal_is_one_sentence_of_the_verdict(shop):
+    shop.db.run("CREATE VIEW shop.notes AS SELECT note FROM shop.orders")
+    shop.policy(sources={"database": True})
+    shop.cli("snapshot")
+    shop.cli("rehearse", "drop")
+    warnings = gate(shop)["findings"]["warnings"]
+    messages = [w["message"] for w in warnings if "consumer_failed" in w["code"]]
+    assert [message[-1] for message in messages] == ["."]
