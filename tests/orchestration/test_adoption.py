@@ -134,6 +134,8 @@ print(*(key.to_user_string() for key in defs.resolve_all_asset_keys()))
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert "impact/gate_verdict" in done.stdout.split(), done.stderr
     assert (root / "impact.yaml").exists() != has_project_above
+    project = tmp_path if has_project_above else root
+    assert "mode: observe" in (project / "impact.yaml").read_text()
 
 
 def test_init_never_overwrites_and_its_schema_catches_a_misspelt_key(tmp_path):
