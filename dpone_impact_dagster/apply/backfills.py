@@ -10,7 +10,7 @@ from dpone_impact_dagster.apply.copies import Output, read_copy, read_output
 from dpone_impact_dagster.apply.foresight import origin_of, planned_shape, redefines_for
 from dpone_impact_dagster.apply.probes import Prober, conversion
 from dpone_impact_dagster.apply.rebuilds import Backfill
-from dpone_impact_dagster.apply.steps import Step, words_in
+from dpone_impact_dagster.apply.steps import Step
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
@@ -65,7 +65,8 @@ def probe_copy(prober: Prober, table: TableName, comparison: Comparison) -> Iter
     # Counting would use up the numbers that the copy is to get.
     if key and not any("nextval" in carried.expression.lower() for carried in columns):
         projected = f"{comparison.projected(final=collapses(old))} WHERE true"
-        yield from prober.duplicates(table, _first_of(target, key, new), key, projected)
+        named = prober.column_for(key, (column.name for column in new.columns))
+        yield from prober.duplicates(table, named, key, projected)
 
 
 def _probe_query(
@@ -90,7 +91,8 @@ def _probe_query(
     if probed is not None:
         output = replace(output, carried=tuple(c for c in output.carried if c.column not in probed))
     elif key := _folding_key(old, new):
-        yield from prober.duplicates(backfill.table, _first_of(target, key, new), key, output.rows)
+        named = prober.column_for(key, (column.name for column in new.columns))
+        yield from prober.duplicates(backfill.table, named, key, output.rows)
     yield from _probe_output(target, prober, backfill.table, output, old, new)
 
 
@@ -134,9 +136,3 @@ def _folding_key(old: TableShape, new: TableShape) -> tuple[str, ...]:
     """The key under which the new engine folds rows that the old one kept apart."""
     unchanged = collapses(old) and old.order_by == new.order_by
     return new.order_by if collapses(new) and not unchanged else ()
-
-
-def _first_of(target: Target, key: Sequence[str], shape: TableShape) -> str:
-    """The column that stands for a key in a finding's code."""
-    words = words_in(" ".join(key), target.dialect)
-    return next((c.name for c in shape.columns if c.name.casefold() in words), key[0])

@@ -116,7 +116,7 @@ class Guard:
                 self.deferred.append(step)
                 continue
             yield from self._prober.action(action, table, origin)
-            if self._skipped_since(warned) or isinstance(action, act.ChangeType):
+            if self._withdraw_skips_since(warned) or isinstance(action, act.ChangeType):
                 continue
             if not any(table in other.tables for other in pending) and self._target.shape(table):
                 self._answered.add((step.number, at))
@@ -124,7 +124,7 @@ class Guard:
             if backfill.step == step:
                 warned = len(self.warnings)
                 found = probe_backfill(self._target, self._prober, backfill, pending)
-                self._skipped_since(warned)
+                self._withdraw_skips_since(warned)
                 if found is None:
                     self.deferred.append(step)
                 yield from found or ()
@@ -140,10 +140,11 @@ class Guard:
 
     def _probed(self, step: Step) -> Iterator[tuple[int, act.TableAction, Collection[str]]]:
         """The actions that have a probe, each with its place and the columns that decide it."""
-        for at, action in enumerate(step.each(act.TableAction)):
+        actions = step.each(act.TableAction)
+        for at, action in enumerate(actions):
             if (columns := probed_columns(action, self._target)) is None:
                 continue
-            first = step.each(act.TableAction)[:at]
+            first = actions[:at]
             if isinstance(action, act.ChangeType):
                 moot = any(isinstance(a, act.DropColumn) and disturbs(a, columns) for a in first)
             else:  # the same statement may repair the rows, and the engine will judge them
@@ -151,7 +152,7 @@ class Guard:
             if not moot:
                 yield at, action, columns
 
-    def _skipped_since(self, count: int) -> bool:
+    def _withdraw_skips_since(self, count: int) -> bool:
         """A probe that cannot run yet, for want of a type that a step creates, is tried again."""
         skipped = [w for w in self.warnings[count:] if w.code.startswith("probe.skipped")]
         self.warnings[count:] = [w for w in self.warnings[count:] if w not in skipped]

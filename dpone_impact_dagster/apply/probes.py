@@ -1,6 +1,6 @@
 """Questions put to the live data before a step may touch it. They only read."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -172,6 +172,11 @@ class Prober:
         remedy = "Remove them, or widen the key"
         yield from self._loss("duplicates", table, column, problem, remedy)
 
+    def column_for(self, key: Sequence[str], columns: Iterable[str]) -> str:
+        """The column that stands for a key in a finding's code."""
+        words = words_in(" ".join(key), self._target.dialect)
+        return next((column for column in columns if column.casefold() in words), key[0])
+
     def skip(self, table: TableName, column: str, error: SqlError) -> None:
         if not casts.is_about_data(error):
             raise error
@@ -222,8 +227,7 @@ class Prober:
                 "valid, yet IF NOT EXISTS would accept it. Drop it, and apply again.",
             )
         if index.unique and index.keys:
-            words = words_in(" ".join(index.keys), self._target.dialect)
-            named = next((c for c in columns if c.casefold() in words), index.keys[0])
+            named = self.column_for(index.keys, columns)
             rows += f" AND ({index.where})" if index.where else ""
             yield from self.duplicates(table, named, index.keys, rows)
 

@@ -129,10 +129,7 @@ def _progress(bench: Workbench, proposal: Proposal) -> tuple[Progress, list[Find
     from dpone_impact_dagster.workflow.connecting import opened
 
     stage = bench.stage(proposal)
-    result = bench.history.latest(proposal.name, (stage,), proposal.pack_id)
-    stored = Progress(
-        stage=stage, phases_done=result.outcome.phases_done if result and result.outcome else ()
-    )
+    stored = Progress(stage=stage, phases_done=bench.phases_done(proposal, stage))
     if not proposal.target.has_ledger or stage in (Stage.MARKED, Stage.ABANDONED):
         return stored, []
     try:

@@ -29,6 +29,7 @@ _OWN_PROPERTIES = (
     "breachAction notApplicable nullMeaning enumOpen meaningVersion stableIds defaultValue sortKey "
     "removeAfter replacedBy baseline deprecationWindow singleVersionReason validRowsPercent"
 )
+_SPELLINGS = {name.lower(): name for name in _OWN_PROPERTIES.split()}
 _ANY_START = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -108,10 +109,10 @@ def _custom_properties(contract: Contract) -> Iterator[Problem]:
 
 def _misread(custom: Custom, place: Place, holder: str) -> Iterator[Problem]:
     """What would be ignored, or would first be refused when a breaking change is under way."""
-    names = {name.lower(): name for name in _OWN_PROPERTIES.split()}
-    for written in custom.keys() - names.keys():
-        for near in get_close_matches(written, names, n=1, cutoff=0.85):
-            message = f"the custom property {written!r} is ignored. Did you mean '{names[near]}'?"
+    for written in custom.keys() - _SPELLINGS.keys():
+        for near in get_close_matches(written, _SPELLINGS, n=1, cutoff=0.85):
+            meant = _SPELLINGS[near]
+            message = f"the custom property {written!r} is ignored. Did you mean '{meant}'?"
             yield Problem(place, "custom_property", message, "warning")
     if isinstance(actions := custom.get("breachaction"), dict):
         for word in actions:

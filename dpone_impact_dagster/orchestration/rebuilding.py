@@ -23,12 +23,13 @@ def rebuild_sensor(deployment: Deployment, selection: str) -> dg.SensorDefinitio
     )
     def rebuild(context: dg.SensorEvaluationContext) -> list[dg.RunRequest]:
         """Runs the impacted assets once after each apply."""
-        requests: list[dg.RunRequest] = []
-        if not (repository := context.repository_def):
-            return requests
-        for run_key, plan in recent_applies(Workbench(deployment.project())):
-            allowed = repository.get_job(job.name).asset_layer.executable_asset_keys
-            if keys := [k for k in Host(repository, deployment).impacted(plan) if k in allowed]:
+        applies = list(recent_applies(Workbench(deployment.project())))
+        if not (applies and (repository := context.repository_def)):
+            return []
+        host, requests = Host(repository, deployment), []
+        allowed = repository.get_job(job.name).asset_layer.executable_asset_keys
+        for run_key, plan in applies:
+            if keys := [key for key in host.impacted(plan) if key in allowed]:
                 requests.append(dg.RunRequest(run_key=run_key, asset_selection=keys))
         return requests
 

@@ -87,8 +87,7 @@ def observe(bench: Workbench, plan: Plan, verdict: Verdict) -> None:
 def _phases_done(bench: Workbench, proposal: Proposal) -> tuple[str, ...]:
     if not bench.project.declared or bench.stage(proposal) != Stage.PARTIAL:
         return ()
-    result = bench.history.latest(proposal.name, (Stage.PARTIAL,), proposal.pack_id)
-    return result.outcome.phases_done if result and result.outcome else ()
+    return bench.phases_done(proposal, Stage.PARTIAL)
 
 
 def _edited_after_apply(bench: Workbench, proposal: Proposal) -> tuple[Finding, ...]:

@@ -13,10 +13,9 @@ from dpone_impact_dagster.workflow.workbench import Workbench
 
 def outcome_of(bench: Workbench, proposal: Proposal, **fields: Any) -> Outcome:
     fields.setdefault("stage", bench.stage(proposal))
-    last = bench.history.latest(proposal.name, (Stage.PARTIAL,), proposal.pack_id)
-    if fields["stage"] == Stage.PARTIAL and last and last.outcome:
+    if fields["stage"] == Stage.PARTIAL:
         # A refusal undoes no phase.
-        fields.setdefault("phases_done", last.outcome.phases_done)
+        fields.setdefault("phases_done", bench.phases_done(proposal, Stage.PARTIAL))
     return Outcome(
         migration=proposal.name, pack_id=proposal.pack_id, finished_at=bench.now(), **fields
     )

@@ -73,6 +73,11 @@ class Workbench:
     def stage(self, proposal: Proposal) -> Stage:
         return self.history.stage(proposal.name, proposal.pack_id)
 
+    def phases_done(self, proposal: Proposal, stage: Stage) -> tuple[str, ...]:
+        """As the last result that left it at that stage says."""
+        result = self.history.latest(proposal.name, (stage,), proposal.pack_id)
+        return result.outcome.phases_done if result and result.outcome else ()
+
     def record(self, kind: str, migration: str, pack_id: str, **content: Any) -> Record:
         # File names sort by time, so no entry may sort before one that it knows of.
         earliest = [
