@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from dpone_impact_dagster.contracts import read_contract
-from dpone_impact_dagster.workflow.contracts import home_of
-from dpone_impact_dagster.workflow.quality import Inspection
+from dpone_impact_dagster.gate.contracts.checks import Inspection
+from dpone_impact_dagster.project.contracts import home_of
 from tests.contracts.documents import column, custom, document, enum
 from tests.engines import new_duckdb
 from tests.shop import Shop, write

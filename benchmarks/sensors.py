@@ -14,7 +14,7 @@ from lineage_project import tables, write
 
 from dpone_impact_dagster import lineage
 from dpone_impact_dagster.cli.app import run
-from dpone_impact_dagster.orchestration.stepping import Stepper
+from dpone_impact_dagster.orchestration.stepper import Stepper
 
 DEFINITIONS = """
 from pathlib import Path

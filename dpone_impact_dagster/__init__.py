@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dpone_impact_dagster.orchestration.assets.quality import check_load
     from dpone_impact_dagster.orchestration.component import SchemaImpactComponent
     from dpone_impact_dagster.orchestration.definitions import build_definitions
-    from dpone_impact_dagster.orchestration.quality import check_load
     from dpone_impact_dagster.orchestration.resources import TargetResource
 
 __all__ = ["SchemaImpactComponent", "TargetResource", "build_definitions", "check_load"]
@@ -16,7 +16,7 @@ _MODULES = {
     "SchemaImpactComponent": "component",
     "TargetResource": "resources",
     "build_definitions": "definitions",
-    "check_load": "quality",
+    "check_load": "assets.quality",
 }
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import yaml
 
 from dpone_impact_dagster.cli.app import run
-from dpone_impact_dagster.workflow.manifests import merged
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.workbench import Workbench
+from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.project.manifests import merged
+from dpone_impact_dagster.project.project import Project
 from tests.engines import new_duckdb
 
 COLUMNS = ["id", "amount", "status", "note"]

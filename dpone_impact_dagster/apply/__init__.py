@@ -1,10 +1,10 @@
 """Running a migration exactly once: the ledger, steps and recovery, probes, rehearsal."""
 
-from dpone_impact_dagster.apply.applier import apply_migration, check_phase, preview
-from dpone_impact_dagster.apply.corrections import abandon, mark_applied, settle
-from dpone_impact_dagster.apply.rehearsal import rehearse
-from dpone_impact_dagster.apply.reports import progress
-from dpone_impact_dagster.apply.rollback import rollback_migration
+from dpone_impact_dagster.apply.rehearsal.trial import rehearse
+from dpone_impact_dagster.apply.run.applier import apply_migration, check_phase, preview
+from dpone_impact_dagster.apply.run.corrections import abandon, mark_applied, settle
+from dpone_impact_dagster.apply.run.reports import progress
+from dpone_impact_dagster.apply.run.rollback import rollback_migration
 
 __all__ = [
     "abandon",

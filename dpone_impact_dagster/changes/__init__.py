@@ -1,15 +1,15 @@
 """A migration in, typed changes with risks out."""
 
-from dpone_impact_dagster.changes.files import (
+from dpone_impact_dagster.changes.effects.net_effect import find_changes, touched_tables
+from dpone_impact_dagster.changes.formats.files import (
     declared_engine,
     is_migration_file,
     migration_name,
     natural_key,
     read_migration,
 )
-from dpone_impact_dagster.changes.finding import find_changes, touched_tables
+from dpone_impact_dagster.changes.formats.scripts import parse_script
 from dpone_impact_dagster.changes.parsing import parse_statement
-from dpone_impact_dagster.changes.scripts import parse_script
 
 __all__ = [
     "declared_engine",

@@ -16,18 +16,18 @@ DEBUG_VARIABLE = "DPONE_IMPACT_DEBUG"
 
 # By panel of the help page, each command with the module that holds it.
 _COMMANDS = {
-    "Start": {"init": "starting", "demo": "starting", "schema": "starting"},
+    "Start": {"init": "start", "demo": "start", "schema": "start"},
     "Review": {
-        "plan": "reviewing",
-        "gate": "reviewing",
-        "consumers": "reviewing",
-        "rehearse": "applying",
+        "plan": "review",
+        "gate": "review",
+        "consumers": "review",
+        "rehearse": "apply",
     },
-    "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "deciding"),
-    "Apply": {"apply": "applying", "rollback": "applying", "status": "status", "summary": "status"},
-    "Contracts": {"contract": "contracts", "conform": "conforming"},
+    "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "decide"),
+    "Apply": {"apply": "apply", "rollback": "apply", "status": "status", "summary": "status"},
+    "Contracts": {"contract": "contracts", "conform": "conform"},
     "Keep the books": dict.fromkeys(
-        ("mark-applied", "abandon", "settle", "unlock", "snapshot"), "bookkeeping"
+        ("mark-applied", "abandon", "settle", "unlock", "snapshot"), "records"
     ),
 }
 

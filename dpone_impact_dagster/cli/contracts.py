@@ -14,7 +14,7 @@ from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.report.page import Block, Listing, Page
 
 if TYPE_CHECKING:
-    from dpone_impact_dagster.workflow.quality import TableReport
+    from dpone_impact_dagster.gate.contracts.checks import TableReport
 
 contract = typer.Typer(help="Draft, lint, compare and check data contracts (ODCS 3.0 to 3.2).")
 
@@ -35,7 +35,7 @@ def draft(
     output: flag.OutputFile = None,
 ) -> None:
     """Print a first contract for a table that has none."""
-    from dpone_impact_dagster.workflow.contract_drafts import drafted
+    from dpone_impact_dagster.project.drafts import drafted
 
     if output and output.is_file():
         raise InputError(f"{output} exists already, and a draft would replace what it says.")
@@ -126,8 +126,8 @@ def check(
     """Run a contract's quality checks in the warehouse. Exit 2 on a breach."""
     from dpone_impact_dagster.contracts import read_contract
     from dpone_impact_dagster.dialects import dialect_for
-    from dpone_impact_dagster.workflow.contracts import home_of
-    from dpone_impact_dagster.workflow.quality import Inspection
+    from dpone_impact_dagster.gate.contracts.checks import Inspection
+    from dpone_impact_dagster.project.contracts import home_of
 
     with Output(format, output) as out:
         refuse_to_overwrite(output, file, target_connection, manifest)
@@ -167,8 +167,8 @@ def notify(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Give the registered consumers notice of a breaking change. Exit 2 while one is untold."""
-    from dpone_impact_dagster.workflow.contract_notices import give_notice
-    from dpone_impact_dagster.workflow.planning import plan_of, publish
+    from dpone_impact_dagster.gate.contracts.notices import give_notice
+    from dpone_impact_dagster.gate.plans import plan_of, publish
 
     with Output(format) as out:
         bench, proposal = opened(migration, environment, hints(manifest))

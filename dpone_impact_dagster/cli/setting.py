@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dpone_impact_dagster.cli.output import refuse_to_overwrite, say
+from dpone_impact_dagster.gate.plan_files import HandedPlan
+from dpone_impact_dagster.gate.proposals import Hints, Proposal
+from dpone_impact_dagster.gate.service import Workbench
 from dpone_impact_dagster.model.errors import ImpactError
-from dpone_impact_dagster.workflow.handed import HandedPlan
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.proposal import Hints, Proposal
-from dpone_impact_dagster.workflow.workbench import Workbench
+from dpone_impact_dagster.project.project import Project
 
 
 def workbench(near: str | Path | None, environment: str | None) -> Workbench:

@@ -8,6 +8,11 @@ from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output
 from dpone_impact_dagster.cli.setting import hints, opened, workbench
+from dpone_impact_dagster.gate import statuses as overview
+from dpone_impact_dagster.gate.plans import plan_of, started_plan
+from dpone_impact_dagster.gate.proposals import Proposal
+from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate.verdicts import verdict_on
 from dpone_impact_dagster.impact.verdict import gate_document
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.execution import Progress, Stage
@@ -17,11 +22,6 @@ from dpone_impact_dagster.report.page import Block, Listing, Page
 from dpone_impact_dagster.report.results import steps_listing
 from dpone_impact_dagster.report.review import notes, ruling
 from dpone_impact_dagster.report.timeline import timeline
-from dpone_impact_dagster.workflow import overview
-from dpone_impact_dagster.workflow.gating import verdict_on
-from dpone_impact_dagster.workflow.planning import plan_of, started_plan
-from dpone_impact_dagster.workflow.proposal import Proposal
-from dpone_impact_dagster.workflow.workbench import Workbench
 
 
 def status(
@@ -126,7 +126,7 @@ def _list(bench: Workbench, out: Output) -> None:
 def _progress(bench: Workbench, proposal: Proposal) -> tuple[Progress, list[Finding]]:
     """The ledger's word where it can be had, and otherwise the store's, with the reason."""
     from dpone_impact_dagster import apply
-    from dpone_impact_dagster.workflow.connecting import opened
+    from dpone_impact_dagster.project.connections import opened
 
     stage = bench.stage(proposal)
     stored = Progress(stage=stage, phases_done=bench.phases_done(proposal, stage))

@@ -7,7 +7,7 @@ from dpone_impact_dagster.conform.layout import Column, Layout
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.contracts.contract import plain
-from dpone_impact_dagster.contracts.drafts import as_yaml
+from dpone_impact_dagster.contracts.odcs.drafts import as_yaml
 
 Entry = dict[str, Any]
 

@@ -5,8 +5,8 @@ import re
 from msgspec.structs import replace
 
 from dpone_impact_dagster.contracts.contract import UTC, Field
-from dpone_impact_dagster.contracts.value_types import Kind, ValueType
 from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.dialects.value_types import Kind, ValueType
 
 # What a decimal of no stated size gets, on the engines that need one.
 WIDEST, USUAL_SCALE = 38, 9

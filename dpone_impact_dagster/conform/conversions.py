@@ -13,13 +13,17 @@ from dpone_impact_dagster.conform.numbers import rescaled, unit_factor
 from dpone_impact_dagster.conform.times import at_midnight, rezoned
 from dpone_impact_dagster.conform.values import Conversion
 from dpone_impact_dagster.contracts.contract import Field
-from dpone_impact_dagster.contracts.differences import Subject
-from dpone_impact_dagster.contracts.evolution import field_changes
-from dpone_impact_dagster.contracts.meanings import meaning_changes, meaning_version, null_meaning
+from dpone_impact_dagster.contracts.evolution.diff import field_changes
+from dpone_impact_dagster.contracts.evolution.differences import Subject
+from dpone_impact_dagster.contracts.evolution.meanings import (
+    meaning_changes,
+    meaning_version,
+    null_meaning,
+)
 from dpone_impact_dagster.contracts.thresholds import as_number, value_key
 from dpone_impact_dagster.contracts.units import unit_text
-from dpone_impact_dagster.contracts.value_types import Kind
 from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.dialects.value_types import Kind
 
 _RESHAPING = ("change_type", "change_unit", "change_time_zone", "change_null_meaning")
 _CUT_SHORT = {Kind.INTEGER: "is not a whole number in range", Kind.DATE: "has a time of day"}

@@ -10,7 +10,7 @@ from dpone_impact_dagster.conform.column_types import Unconvertible, column_type
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN, Spec, Strategy, Version
 from dpone_impact_dagster.conform.values import Conversion
 from dpone_impact_dagster.contracts.contract import Field, plain
-from dpone_impact_dagster.contracts.evolution import paired
+from dpone_impact_dagster.contracts.evolution.diff import paired
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.settings import suggestion
 

@@ -6,9 +6,9 @@ from dpone_impact_dagster.conform.conversions import nothing
 from dpone_impact_dagster.conform.layout import Column, Layout
 from dpone_impact_dagster.conform.script import indented, problems, update, where
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
-from dpone_impact_dagster.contracts.quality.conditions import absent_from
-from dpone_impact_dagster.contracts.value_types import Kind
+from dpone_impact_dagster.dialects.value_types import Kind
 from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.quality.conditions import absent_from
 
 _NOT_RESTATED = (Kind.LIST, Kind.TIMESTAMP, Kind.OTHER)
 _STRING_TYPES = "^(LowCardinality[(])?(Nullable[(])?String[)]*$"

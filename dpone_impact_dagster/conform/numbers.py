@@ -14,7 +14,7 @@ from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field, plain
 from dpone_impact_dagster.contracts.thresholds import as_number
 from dpone_impact_dagster.contracts.units import read_unit, same_unit, unit_text
-from dpone_impact_dagster.contracts.value_types import Kind, ValueType
+from dpone_impact_dagster.dialects.value_types import Kind, ValueType
 
 _Range = tuple[Fraction, Fraction]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from dpone_impact_dagster.contracts.value_types import ValueType
+from dpone_impact_dagster.dialects.value_types import ValueType
 from dpone_impact_dagster.model.tables import TableName
 
 # The keys and list positions that lead to a value of the document.

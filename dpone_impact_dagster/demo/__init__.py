@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from dpone_impact_dagster.demo.writing import isolate, write_shop
+from dpone_impact_dagster.demo.shop_files import isolate, write_shop
 
 __all__ = ["run_demo", "write_shop"]
 
@@ -16,6 +16,6 @@ def run_demo(folder: Path, *, headless: bool, port: int, say: Callable[[str], No
 
         tell(shop, say)
     else:
-        from dpone_impact_dagster.demo.serving import serve
+        from dpone_impact_dagster.demo.server import serve
 
         serve(shop, port, say)

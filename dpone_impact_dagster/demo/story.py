@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dpone_impact_dagster.demo.writing import DAGSTER_HOME
+from dpone_impact_dagster.demo.shop_files import DAGSTER_HOME
+from dpone_impact_dagster.gate.service import Workbench
 from dpone_impact_dagster.model.errors import ImpactError, InputError
-from dpone_impact_dagster.orchestration.stepping import Stepper, stepping
-from dpone_impact_dagster.workflow.connecting import opened
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.workbench import Workbench
+from dpone_impact_dagster.orchestration.stepper import Stepper, stepping
+from dpone_impact_dagster.project.connections import opened
+from dpone_impact_dagster.project.project import Project
 
 
 @dataclass(frozen=True)

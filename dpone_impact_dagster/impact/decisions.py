@@ -8,11 +8,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from dpone_impact_dagster.impact.times import parse_instant
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.settings import read_settings
+from dpone_impact_dagster.model.times import parse_instant
 
 APPROVAL_FORMAT = "dpone_impact.approval.v1"
 

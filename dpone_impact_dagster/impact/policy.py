@@ -6,9 +6,9 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.impact.times import parse_duration
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.sources import Sources
+from dpone_impact_dagster.model.times import parse_duration
 
 T = TypeVar("T")
 Mode = Literal["gate", "observe"]

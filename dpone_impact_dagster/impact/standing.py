@@ -9,9 +9,9 @@ from dpone_impact_dagster.impact.decisions import Approval, Response
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import Policy, same_person
 from dpone_impact_dagster.impact.staleness import what_changed
-from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.times import spoken
 
 EMERGENCY_LIFE = timedelta(hours=1)
 CLOCK_SKEW = timedelta(minutes=1)

@@ -11,10 +11,10 @@ from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.impact.plan import Findings, Plan, codes
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.impact.standing import Standing
-from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.execution import Authorization
 from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import listed
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from dpone_impact_dagster.lineage.damage import Taint, Unfollowed
 from dpone_impact_dagster.lineage.names import Name, Namer
 from dpone_impact_dagster.lineage.nodes import Node, Query
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Relation, stored_table
 from dpone_impact_dagster.lineage.sql.trail import Trail
+from dpone_impact_dagster.lineage.trace.damage import Taint, Unfollowed
 from dpone_impact_dagster.model.tables import TableName
 
 if TYPE_CHECKING:

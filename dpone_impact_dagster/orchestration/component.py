@@ -6,8 +6,8 @@ from pathlib import Path
 import dagster as dg
 
 from dpone_impact_dagster.orchestration.definitions import build_definitions
-from dpone_impact_dagster.workflow.initializing import write_project
-from dpone_impact_dagster.workflow.project import PROJECT_FILE, nearest_project_file
+from dpone_impact_dagster.project.init import write_project
+from dpone_impact_dagster.project.project import PROJECT_FILE, nearest_project_file
 
 
 class SchemaImpactScaffolder(dg.Scaffolder[dg.Model]):

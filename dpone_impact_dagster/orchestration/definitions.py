@@ -9,19 +9,19 @@ import dagster as dg
 
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import suggestion
-from dpone_impact_dagster.orchestration.applied import applied_asset
-from dpone_impact_dagster.orchestration.conformed import conformed_definitions
-from dpone_impact_dagster.orchestration.decisions import approval_asset, response_jobs
+from dpone_impact_dagster.orchestration.assets.applied import applied_asset
+from dpone_impact_dagster.orchestration.assets.conformed import conformed_definitions
+from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, response_jobs
+from dpone_impact_dagster.orchestration.assets.quality import quality_definitions
+from dpone_impact_dagster.orchestration.assets.review import review_assets
 from dpone_impact_dagster.orchestration.deployment import Deployment
-from dpone_impact_dagster.orchestration.discovery import discovery_sensor
-from dpone_impact_dagster.orchestration.observing import observe_schedule
-from dpone_impact_dagster.orchestration.quality import quality_definitions
-from dpone_impact_dagster.orchestration.rebuilding import rebuild_sensor
-from dpone_impact_dagster.orchestration.release import release_sensor
 from dpone_impact_dagster.orchestration.resources import TargetResource
-from dpone_impact_dagster.orchestration.review import review_assets
+from dpone_impact_dagster.orchestration.sensors.discovery import discovery_sensor
+from dpone_impact_dagster.orchestration.sensors.observe import observe_schedule
+from dpone_impact_dagster.orchestration.sensors.rebuild import rebuild_sensor
+from dpone_impact_dagster.orchestration.sensors.release import release_sensor
 from dpone_impact_dagster.orchestration.table_assets import OwnAssets, TableAssets
-from dpone_impact_dagster.workflow.project import Project
+from dpone_impact_dagster.project.project import Project
 
 
 def build_definitions(

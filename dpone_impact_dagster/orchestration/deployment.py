@@ -10,14 +10,14 @@ from typing import Any
 
 import dagster as dg
 
+from dpone_impact_dagster.gate.proposals import Proposal
+from dpone_impact_dagster.gate.service import Workbench
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.orchestration.materialized import MaterializedApprovals
 from dpone_impact_dagster.orchestration.resources import connection_in
+from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.report.links import Launchpad
 from dpone_impact_dagster.report.page import one_line
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.proposal import Proposal
-from dpone_impact_dagster.workflow.workbench import Workbench
 
 Step = dg.AssetExecutionContext | dg.OpExecutionContext
 

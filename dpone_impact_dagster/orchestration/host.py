@@ -10,14 +10,14 @@ from typing import Any
 
 import dagster as dg
 
+from dpone_impact_dagster.evidence.snapshots import save_snapshot
+from dpone_impact_dagster.gate.plans import DAGSTER_SNAPSHOT
+from dpone_impact_dagster.gate.service import Workbench
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.orchestration.deployment import Deployment, Step
 from dpone_impact_dagster.orchestration.table_assets import table_named
-from dpone_impact_dagster.workflow.planning import DAGSTER_SNAPSHOT
-from dpone_impact_dagster.workflow.snapshots import save_snapshot
-from dpone_impact_dagster.workflow.workbench import Workbench
 
 _LINEAGE = "dagster/column_lineage"
 

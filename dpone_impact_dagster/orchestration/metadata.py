@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 from msgspec.structs import replace
 
+from dpone_impact_dagster.gate.proposals import Proposal
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.execution import Outcome
@@ -17,7 +18,6 @@ from dpone_impact_dagster.report.markdown import as_markdown
 from dpone_impact_dagster.report.page import Listing, Page, Verbatim, one_line
 from dpone_impact_dagster.report.picture import as_svg
 from dpone_impact_dagster.report.results import steps_listing
-from dpone_impact_dagster.workflow.proposal import Proposal
 
 Metadata = dict[str, Any]
 _MOST_ROWS = 200

@@ -12,9 +12,9 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, PlannedStatement, Subject
-from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.execution import Rehearsal
+from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.page import printable
 from dpone_impact_dagster.report.picture import as_svg

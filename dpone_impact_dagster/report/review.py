@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from dpone_impact_dagster.impact.plan import Plan
-from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.blast_radius import Bystander, Coverage
 from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, fate

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from dpone_impact_dagster.evidence.records import Record
-from dpone_impact_dagster.impact.times import spoken
 from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.page import Listing
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.changes import parse_script
-from dpone_impact_dagster.changes.packs import parse_pack
+from dpone_impact_dagster.changes.formats.packs import parse_pack
 from dpone_impact_dagster.model.execution import Authorization
 
 ROWS = "(1, 101, 19.99, 'paid', 'a'), (2, 5000000000, 25, 'paid', NULL), (3, 101, 7.55, 'new', 'x')"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dpone_impact_dagster import apply
-from dpone_impact_dagster.apply import heartbeat
+from dpone_impact_dagster.apply.run import heartbeat
 from dpone_impact_dagster.model.errors import ImpactError, InputError, Refusal
 from dpone_impact_dagster.model.execution import Stage
 from tests import packs

@@ -3,7 +3,7 @@
 import pytest
 
 from dpone_impact_dagster import apply
-from dpone_impact_dagster.apply.cutovers import MAX_REFILLS
+from dpone_impact_dagster.apply.cutover.cutover import MAX_REFILLS
 from dpone_impact_dagster.model.execution import Stage
 from tests import packs
 from tests.apply.shop import LATE_ROW, call, codes, ids, pack, rebuild_sql, run, said, script

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpone_impact_dagster.apply.casts import is_about_data, only_lengthens
+from dpone_impact_dagster.apply.probes.casts import is_about_data, only_lengthens
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.targets import SqlError
 from tests.apply.shop import codes, ids, run, said, script

@@ -7,8 +7,8 @@ from dpone_impact_dagster.changes import (
     natural_key,
     parse_script,
     read_migration,
-    scripts,
 )
+from dpone_impact_dagster.changes.formats import scripts
 from dpone_impact_dagster.model.errors import InputError
 
 PHASED = """\

@@ -3,10 +3,10 @@ from decimal import Decimal
 import pytest
 
 from dpone_impact_dagster.conform import lay_out, read_spec
+from dpone_impact_dagster.conform.increments import conformed_layout, load_new_rows
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.workflow.conformed import conformed_layout, load_new_rows
 from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
 from tests.contracts.documents import column, custom
 

@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dpone_impact_dagster.workflow.gating import verdict_on
-from dpone_impact_dagster.workflow.ordering import unfinished
-from dpone_impact_dagster.workflow.planning import plan_of
+from dpone_impact_dagster.gate.ordering import unfinished
+from dpone_impact_dagster.gate.plans import plan_of
+from dpone_impact_dagster.gate.verdicts import verdict_on
 from tests import packs
 from tests.contracts.documents import column, custom, document
 from tests.shop import ADD_CHANNEL, DROP_NOTE, cli, write

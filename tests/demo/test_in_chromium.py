@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.workbench import Workbench
+from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.project.project import Project
 from tests.engines import Database, free_port
 from tests.processes import eventually, running
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from dpone_impact_dagster.lineage import load_graph, trace
+from dpone_impact_dagster.lineage import blast_radius, load_graph
 from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.sources import DeclaredConsumer, DeclaredRead, Manual, Sources
 from dpone_impact_dagster.model.tables import TableName
@@ -93,8 +93,8 @@ def parents(*ids):
 
 
 def effects(graph, *changes):
-    return {one.id: one.effect.value for one in trace(graph, changes).consumers}
+    return {one.id: one.effect.value for one in blast_radius(graph, changes).consumers}
 
 
 def consumers(graph, *changes):
-    return {one.id: one for one in trace(graph, changes).consumers}
+    return {one.id: one for one in blast_radius(graph, changes).consumers}

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from dpone_impact_dagster.changes import find_changes, read_migration
-from dpone_impact_dagster.lineage import load_graph, readers, trace
+from dpone_impact_dagster.lineage import blast_radius, load_graph, readers
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.sources import Sources
 from dpone_impact_dagster.model.tables import TableName
@@ -135,7 +135,7 @@ def test_columns_are_inferred_where_the_catalog_has_none(tmp_path):
 def test_a_model_with_no_sql_is_unknown_and_the_plan_says_why(tmp_path, keys, advice):
     graph = dbt_graph(tmp_path, {"m": keys | ORDERS, "n": "select id from marts.m"})
     assert effects(graph, drop("amount")) == {"m": "unknown", "n": "unknown"}
-    (reason,) = trace(graph, [drop("amount")]).coverage.reasons
+    (reason,) = blast_radius(graph, [drop("amount")]).coverage.reasons
     assert advice in reason
 
 
@@ -181,10 +181,10 @@ def test_a_name_that_fits_two_tables_is_reported_until_an_alias_says_which(tmp_p
     models = {"m": model("select 1 as amount") | {"alias": "orders"}}
     models["n"] = "select amount from marts.orders"
     path, vague = write_dbt(tmp_path, models), drop("amount", table=TableName("orders"))
-    radius = trace(load_graph(Sources(dbt_manifest=path), "duckdb"), [vague])
+    radius = blast_radius(load_graph(Sources(dbt_manifest=path), "duckdb"), [vague])
     assert [gap.code for gap in radius.gaps] == ["schema_impact.ambiguous_name"]
     settled = load_graph(Sources(dbt_manifest=path, aliases={"orders": "marts.orders"}), "duckdb")
-    assert trace(settled, [vague]).gaps == ()
+    assert blast_radius(settled, [vague]).gaps == ()
     assert effects(settled, vague) == {"n": "breaks"}
 
 
@@ -215,7 +215,7 @@ def test_a_manifest_that_cannot_be_read_is_a_gap(tmp_path, text, problem):
     path = tmp_path / "manifest.json"
     if text is not None:
         path.write_text(text)
-    (gap,) = trace(load_graph(Sources(dbt_manifest=str(path)), "duckdb"), [drop("id")]).gaps
+    (gap,) = blast_radius(load_graph(Sources(dbt_manifest=str(path)), "duckdb"), [drop("id")]).gaps
     assert gap.code == f"schema_impact.dbt_manifest.{problem}"
     assert str(path) in gap.message
 
@@ -243,7 +243,7 @@ def test_a_view_on_a_broken_view_is_said_to_fail_with_it(tmp_path):
         "kept": reading("stg", "table"),
         "on_kept": reading("kept", "view"),
     }
-    radius = trace(dbt_graph(tmp_path, models), [drop("amount")])
+    radius = blast_radius(dbt_graph(tmp_path, models), [drop("amount")])
     failing = {one.id for one in radius.consumers + radius.stale if "can fail" in one.reason}
     assert failing == {"sums", "ids", "more_ids"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpone_impact_dagster.lineage import derivations, readers, trace
+from dpone_impact_dagster.lineage import blast_radius, derivations, readers
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.tables import TableName
 from tests.lineage.projects import (
@@ -32,7 +32,7 @@ def shop(tmp_path):
 
 def test_a_dropped_source_column_reaches_the_exposure(shop):
     """dbt-labs/dbt-core#9496"""
-    radius = trace(shop, [drop("amount")])
+    radius = blast_radius(shop, [drop("amount")])
     assert [(c.id, c.effect, c.via, c.columns, c.reason) for c in radius.consumers] == [
         (
             "board",
@@ -52,7 +52,7 @@ def test_a_dropped_source_column_reaches_the_exposure(shop):
 
 def test_a_new_type_breaks_nobody_and_leaves_nobody_stale(shop):
     assert set(effects(shop, retype("amount")).values()) == {"changes"}
-    assert trace(shop, [retype("amount")]).stale == ()
+    assert blast_radius(shop, [retype("amount")]).stale == ()
 
 
 def test_deleted_rows_or_a_cutover_reach_every_reader(shop):

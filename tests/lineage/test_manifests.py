@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from dpone_impact_dagster.lineage import evidence_files, load_graph, trace
+from dpone_impact_dagster.lineage import blast_radius, evidence_files, load_graph
 from dpone_impact_dagster.model.sources import Sources
 from tests.lineage.projects import drop, effects, manual
 
@@ -55,14 +55,14 @@ def test_each_table_of_a_batch_is_a_route(tmp_path):
 
 
 def test_the_tables_own_load_is_a_writer_and_no_consumer(tmp_path):
-    radius = trace(graph_of(tmp_path), [drop("amount", fails_writers=True)])
+    radius = blast_radius(graph_of(tmp_path), [drop("amount", fails_writers=True)])
     assert [one.id for one in radius.writers] == ["manifest:load.yaml"]
     assert radius.graph_is_empty
 
 
 def test_a_broken_manifest_is_a_gap_and_other_yaml_is_not(tmp_path):
     graph = graph_of(tmp_path, broken="sink: {a: 1, a: 2}", other="jobs: [")
-    (gap,) = trace(graph, [drop("amount")]).gaps
+    (gap,) = blast_radius(graph, [drop("amount")]).gaps
     assert "broken.yaml, line 1" in gap.message
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dpone_impact_dagster.lineage import load_graph, readers, trace
+from dpone_impact_dagster.lineage import blast_radius, load_graph, readers
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.sources import Sources
 from dpone_impact_dagster.model.tables import TableName
@@ -60,15 +60,17 @@ def test_a_consumer_can_read_another():
 
 def test_order_and_other_tables_leave_the_result_alone():
     a, b = ("shop.orders", "amount", "id"), ("shop.orders", "status")
-    one = trace(graph_of(a=a, b=b), [drop("amount")])
-    other = trace(graph_of(z=("shop.refunds",), b=b, a=(a[0], "id", "amount")), [drop("amount")])
+    one = blast_radius(graph_of(a=a, b=b), [drop("amount")])
+    other = blast_radius(
+        graph_of(z=("shop.refunds",), b=b, a=(a[0], "id", "amount")), [drop("amount")]
+    )
     assert one == other
     assert [node.id for node in one.nodes] == ["a", "b", "shop.orders"]
 
 
 def test_a_source_that_does_not_know_the_table_says_so_and_offers_an_alias():
     reads = manual(report=("postgres.shop.orders",))
-    (notice,) = trace(load_graph(Sources(manual=reads), "clickhouse"), [drop("id")]).notices
+    (notice,) = blast_radius(load_graph(Sources(manual=reads), "clickhouse"), [drop("id")]).notices
     assert notice.code == "schema_impact.manual.table_unknown"
     assert "shop.orders in postgres" in notice.message
     aliased = Sources(manual=reads, aliases={"postgres.shop.orders": "clickhouse.shop.orders"})
@@ -93,4 +95,4 @@ def test_readers_of_a_table_or_column(name, expected):
 
 
 def test_no_sources_is_an_empty_graph():
-    assert trace(load_graph(Sources(), "duckdb"), [drop("id")]).graph_is_empty
+    assert blast_radius(load_graph(Sources(), "duckdb"), [drop("id")]).graph_is_empty

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dpone_impact_dagster.lineage import load_graph, trace
+from dpone_impact_dagster.lineage import blast_radius, load_graph
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.sources import Sources
 from tests.lineage.projects import change, consumers, drop, effects, manual, write_dbt
@@ -71,17 +71,17 @@ def lines(events):
     ids=["array", "envelope", "lines", "upper case", "concatenated", "folder", "an empty file"],
 )
 def test_every_file_form_gives_the_same_result(tmp_path, files, encoding):
-    expected = trace(graph_of(tmp_path, RUN), [drop("amount")])
+    expected = blast_radius(graph_of(tmp_path, RUN), [drop("amount")])
     for name, text in files.items():
         (path := tmp_path / "events" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding=encoding, newline="\r\n")
     graph = load_graph(Sources(openlineage=str(tmp_path / "events")), "postgres")
-    assert trace(graph, [drop("amount")]) == expected
+    assert blast_radius(graph, [drop("amount")]) == expected
 
 
 def test_a_bad_line_is_named_and_hides_no_other(tmp_path):
     (path := tmp_path / "events.jsonl").write_text(lines(RUN) + '{"job": {"name', encoding="utf-8")
-    radius = trace(load_graph(Sources(openlineage=str(path)), "postgres"), [drop("amount")])
+    radius = blast_radius(load_graph(Sources(openlineage=str(path)), "postgres"), [drop("amount")])
     assert [one.id for one in radius.consumers] == ["etl/größe"]
     assert "event on line 4" in radius.gaps[0].message
 
@@ -100,7 +100,7 @@ def test_a_symlink_names_a_table_that_a_job_reads_by_path(tmp_path):
         event("linker", outputs=[dataset("/lake/orders", "s3://bucket", symlinks=link)]),
         event("reader", [dataset("lake/orders/", "s3a://bucket")]),
     ]
-    radius = trace(graph_of(tmp_path, events), [change(Hazard.ROWS, fails_writers=True)])
+    radius = blast_radius(graph_of(tmp_path, events), [change(Hazard.ROWS, fails_writers=True)])
     assert [one.id for one in radius.consumers] == ["etl/reader"]
     assert [one.id for one in radius.writers] == ["etl/linker"]
 

@@ -1,6 +1,6 @@
 import msgspec
 
-from dpone_impact_dagster.lineage import load_graph, trace
+from dpone_impact_dagster.lineage import blast_radius, load_graph
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.sources import Sources
@@ -64,15 +64,15 @@ def test_the_view_of_a_dbt_model_is_that_model(tmp_path):
 def test_logged_readers_are_advice_beside_the_consumers(tmp_path):
     log = (QueryLogReader(user="analyst", read=TableRead(ORDERS, ("amount",)), queries=7),)
     graph = graph_of(tmp_path, query_log=log)
-    radius = trace(graph, [drop("amount")])
+    radius = blast_radius(graph, [drop("amount")])
     assert radius.consumers == ()
     assert [one.reason for one in radius.query_log_readers] == ["read amount in 7 logged queries"]
-    assert trace(graph, [drop("status")]).query_log_readers == ()
+    assert blast_radius(graph, [drop("status")]).query_log_readers == ()
 
 
 def test_a_snapshot_or_a_plugin_that_is_not_there_is_a_gap():
     graph = load_graph(Sources(database=True, plugins={"looker": {}}), "duckdb")
-    assert [gap.code for gap in trace(graph, [change(Hazard.ROWS)]).gaps] == [
+    assert [gap.code for gap in blast_radius(graph, [change(Hazard.ROWS)]).gaps] == [
         "schema_impact.database.missing",
         "schema_impact.plugins.looker.missing",
     ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dpone_impact_dagster.lineage import trace
+from dpone_impact_dagster.lineage import blast_radius
 from dpone_impact_dagster.lineage.sql import parsing
 from dpone_impact_dagster.model.tables import TableName
 from tests.lineage.projects import consumers, dbt_graph, drop, effects, retype
@@ -124,7 +124,7 @@ def test_what_cannot_be_followed_is_unknown_and_so_is_all_below(tmp_path, engine
 def test_sql_over_the_size_limit_is_not_parsed(tmp_path, monkeypatch):
     monkeypatch.setattr(parsing, "MAX_SQL_CHARACTERS", 10)
     graph = graph_of(tmp_path, "duckdb", "select b from shop.t")
-    coverage = trace(graph, [drop("a", table=T)]).coverage
+    coverage = blast_radius(graph, [drop("a", table=T)]).coverage
     assert (coverage.untraced, coverage.reasons) == (1, {"its SQL is longer than 10 characters": 1})
 
 

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import dagster as dg
 
-from dpone_impact_dagster.orchestration.stepping import Stepper
+from dpone_impact_dagster.orchestration.stepper import Stepper
 from tests.shop import write
 
 HEADER = """

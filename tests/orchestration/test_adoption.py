@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from dpone_impact_dagster.demo import write_shop
-from dpone_impact_dagster.workflow.initializing import project_schema
+from dpone_impact_dagster.project.init import project_schema
 from tests.engines import Database
 from tests.orchestration.locations import jobs, located
 from tests.shop import cli, write

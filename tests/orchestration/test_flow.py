@@ -5,7 +5,7 @@ import time
 
 import dagster as dg
 
-from dpone_impact_dagster.orchestration.release import ATTEMPTS
+from dpone_impact_dagster.orchestration.sensors.release import ATTEMPTS
 from tests import packs
 from tests.engines import new_clickhouse
 from tests.orchestration.locations import approve, jobs, located

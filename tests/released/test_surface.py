@@ -9,7 +9,7 @@ import typer
 
 import dpone_impact_dagster
 from dpone_impact_dagster import plugins
-from dpone_impact_dagster.apply.events import Event
+from dpone_impact_dagster.apply.ledger.events import Event
 from dpone_impact_dagster.cli.app import _app
 from tests.shop import DROP_NOTE
 

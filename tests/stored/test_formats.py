@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from dpone_impact_dagster.workflow.project import Project
-from dpone_impact_dagster.workflow.workbench import Workbench
+from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.project.project import Project
 from tests.shop import cli
 
 

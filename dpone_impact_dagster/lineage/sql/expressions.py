@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed
 from dpone_impact_dagster.lineage.names import split_name
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import BARE_WORDS, RANKS, Scope
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed
 
 # Functions that return several rows, and that sqlglot has no class for.
 _SET_RETURNING = re.compile(

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.names import Name, family
 from dpone_impact_dagster.lineage.nodes import Query
 from dpone_impact_dagster.lineage.sql import expressions, joins, pivots, projections, stars
@@ -23,6 +22,7 @@ from dpone_impact_dagster.lineage.sql.scopes import (
 )
 from dpone_impact_dagster.lineage.sql.set_operations import combined
 from dpone_impact_dagster.lineage.sql.trail import Trail
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.tables import TableName
 
 # Every clause that is not named here is taken to decide rows, which is the safe side.

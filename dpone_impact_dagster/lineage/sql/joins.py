@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.sql import pivots, table_functions
 from dpone_impact_dagster.lineage.sql.projections import with_unique_names
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import FILTERS, JOINS, SELECTS, Scope, Source
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 
 # Elsewhere the columns of USING come first in the result.
 _KEYS_STAY_IN_PLACE = ("duckdb", "clickhouse")

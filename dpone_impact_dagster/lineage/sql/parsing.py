@@ -14,7 +14,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.lineage.damage import Unfollowed
+from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import union
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, Scope
+from dpone_impact_dagster.lineage.trace.damage import union
 
 
 def pivoted(pivot: exp.Expr, scope: Scope) -> Relation:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, SELECTS, Scope
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
 # Functions whose one call can give several columns: the members of a struct, or a map's two sides.

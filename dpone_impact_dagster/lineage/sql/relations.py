@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Harm, Mark, Taint, union
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Harm, Mark, Taint, union
 
 # One column whose name the engine makes up, and any number of columns that we cannot list.
 UNNAMED, UNLISTED = "", "*"

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 from sqlglot import exp
 
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, union
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.trail import Trail
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, union
 
 SELECTS, FILTERS, JOINS, GROUPS = "selects", "filters on", "joins on", "groups by"
 SORTS, RANKS, DEDUPLICATES = "sorts by", "ranks by", "deduplicates on"

@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, union
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import DEDUPLICATES, Scope
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
 

@@ -7,9 +7,9 @@ from fnmatch import translate
 from msgspec.structs import replace
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import SELECTS, Scope
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
 _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)

@@ -4,9 +4,9 @@ import re
 
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.damage import Unfollowed, union
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import Scope
+from dpone_impact_dagster.lineage.trace.damage import Unfollowed, union
 from dpone_impact_dagster.model.tables import EVERY_TABLE
 
 # These read their arguments or files. Any other may be the user's own, and read anything.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from dpone_impact_dagster.lineage.damage import CLEAN, Harm, Hit, Mark, Taint, union
 from dpone_impact_dagster.lineage.sql.relations import Field
+from dpone_impact_dagster.lineage.trace.damage import CLEAN, Harm, Hit, Mark, Taint, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
 

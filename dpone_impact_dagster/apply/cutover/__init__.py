@@ -1,0 +1,1 @@
+"""Seeing a rebuilt table into the place of the old one."""

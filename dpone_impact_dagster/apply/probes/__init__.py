@@ -1,0 +1,1 @@
+"""Questions put to the live data before a step may touch it."""

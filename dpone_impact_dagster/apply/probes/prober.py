@@ -1,0 +1,259 @@
+"""Questions put to the live data before a step may touch it. They only read."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.apply.probes import casts
+from dpone_impact_dagster.apply.probes.casts import Conversion, same_values
+from dpone_impact_dagster.apply.probes.foresight import Origin
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.parsing.copies import Carried
+from dpone_impact_dagster.changes.steps import words_in
+from dpone_impact_dagster.dialects import is_nullable_type
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.tables import Column, TableName
+from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.targets import SqlError, Target
+
+
+def probed_columns(action: act.Action, target: Target) -> Collection[str] | None:
+    """The columns whose values decide the action's probe; None if it has no probe."""
+    match action:
+        case act.ChangeType():
+            return {action.column, *words_in(action.using or "", target.dialect)}
+        case act.SetNotNull():
+            return {action.column}
+        case act.AddConstraint(kind="primary key" | "unique"):
+            return action.columns or None
+        case act.CreateIndex() if action.unique or action.if_not_exists:
+            return words_in(" ".join((*action.keys, action.where or "")), target.dialect)
+        case act.AddColumn(column=added) if added.not_null and not added.generated:
+            return None if added.default or not target.transactional else {added.name}
+    return None
+
+
+class Prober:
+    """Each probe yields its refusals. What passed, or was accepted as a loss, is kept here."""
+
+    def __init__(self, target: Target, accept_loss: Collection[str]) -> None:
+        self._target, self._quote = target, target.dialect.quote
+        self._accepted = {column.casefold() for column in accept_loss}
+        self.passed: list[str] = []
+        self.warnings: list[Finding] = []
+
+    def accepts(self, table: TableName, column: str) -> bool:
+        return _label(table, column).casefold() in self._accepted
+
+    def action(self, action: act.Action, table: TableName, origin: Origin) -> Iterator[Finding]:
+        columns, rows = self._read(origin)
+        match action:
+            case act.ChangeType(column=name) if name in columns:
+                yield from self._retyped(action, table, columns[name], rows)
+            case act.SetNotNull(column=name) if name in columns and columns[name].nullable:
+                yield from self.nulls(table, name, self._quote(columns[name].name), rows)
+            case act.AddConstraint(columns=names) if columns.keys() >= set(names):
+                key = [self._quote(columns[name].name) for name in names]
+                if action.kind == "primary key":
+                    for name, value in zip(names, key, strict=True):
+                        yield from self.nulls(table, name, value, rows)
+                yield from self.duplicates(table, names[0], key, rows)
+            case act.CreateIndex() if columns:
+                yield from self._indexed(action, table, list(columns), rows)
+            case act.AddColumn(column=added) if columns and added.name not in columns:
+                yield from self.nulls(table, added.name, "NULL", rows)
+
+    def hidden(self, table: TableName) -> Iterator[Finding]:
+        if self._target.hides_rows(table):
+            yield Finding(
+                f"probe.rows_hidden:{table}",
+                f"Row security may hide rows of {table} from this user, so they can be neither "
+                "probed nor copied. Apply as a role with BYPASSRLS, or lift it for the migration "
+                "with NO FORCE ROW LEVEL SECURITY.",
+            )
+
+    def left_behind(
+        self, table: TableName, old: str, new: str, *, reworked: bool
+    ) -> Iterator[Finding]:
+        """What `old` holds and its copy `new` lacks: values that did not fit, and later ones.
+
+        If the migration has `reworked` the copy since, an empty value there may be meant.
+        """
+        columns = self._target.dialect.columns_of(self._target.shape(table))
+        if old == new or not {old, new} <= columns.keys():
+            return
+        was, becomes = columns[old], columns[new]
+        before, after = self._quote(was.name), self._quote(becomes.name)
+        name = self._target.dialect.quote_table(self._target.locate(table))
+        if not same_values(was.type, becomes.type, self._target.dialect):
+            cast = conversion(Carried(new, before), before, was.type, becomes, f"{name} WHERE true")
+            if refusals := list(self.cast(table, old, cast)):
+                yield from refusals
+                return
+        if reworked:
+            return
+
+        def empty(column: str) -> str:
+            if self._target.dialect.engine == "clickhouse":
+                return f"ifNull({column} = defaultValueOfArgumentType({column}), {column} IS NULL)"
+            return f"({column} IS NULL)"
+
+        # '0' is not an empty String, and yet its copy is an empty Int64.
+        converted = f"CAST({before} AS {becomes.type})"
+        filled = f"NOT {empty(before)} AND NOT {empty(converted)}"
+        if rows := self._count(f"{name} WHERE {empty(after)} AND {filled}"):
+            yield from self._loss(
+                "values_left_behind",
+                table,
+                old,
+                f"Dropping {_label(table, old)} would lose the value of {counted(rows, 'row')} "
+                f"written since it was copied to {new}.",
+                "Move the writers to the new column and copy those values",
+            )
+
+    def cast(
+        self, table: TableName, column: str, cast: Conversion, *, deliberate: bool = False
+    ) -> Iterator[Finding]:
+        label = _label(table, column)
+        try:
+            found = casts.damage(self._target, cast, deliberate=deliberate)
+        except SqlError as error:
+            self.skip(table, column, error)
+            return
+        if found is None:
+            self.passed.append(f"Every value of {label} survives the change to {cast.new}.")
+            return
+        values = counted(found.values, "value") if found.values else "some values"
+        change = f"Changing {label} from {cast.old} to {cast.new}"
+        if found.kind == "rejected":
+            message = f"{change} would fail on {values}. Correct them, or choose another type."
+            yield Finding(f"probe.values_rejected:{label}", message)
+        else:
+            problem = f"{change} would alter {values}."
+            yield from self._loss("values_changed", table, column, problem, "Choose a wider type")
+
+    def nulls(
+        self, table: TableName, column: str, value: str, rows: str, *, fails: bool = False
+    ) -> Iterator[Finding]:
+        label = _label(table, column)
+        try:
+            nulls = self._count(f"{rows} AND {value} IS NULL")
+        except SqlError as error:
+            self.skip(table, column, error)
+            return
+        if not nulls:
+            self.passed.append(f"{label} holds no NULL.")
+            return
+        problem = f"{label} is to be NOT NULL, but would be NULL in {counted(nulls, 'row')}."
+        remedy = "Give them a value first"
+        if fails:
+            yield Finding(f"probe.nulls:{label}", f"{problem} {remedy}.")
+        else:
+            yield from self._loss("nulls", table, column, problem, remedy)
+
+    def duplicates(
+        self, table: TableName, column: str, key: Sequence[str], rows: str
+    ) -> Iterator[Finding]:
+        spelt = listed(key)
+        # A unique key lets NULLs repeat. A replacing engine does not.
+        filled = "".join(f" AND ({k}) IS NOT NULL" for k in key if self._target.transactional)
+        try:
+            [(surplus,)] = self._target.query(
+                f"SELECT sum(alike - 1) FROM (SELECT count(*) AS alike FROM {rows}{filled}"
+                f" GROUP BY {', '.join(key)} HAVING count(*) > 1) repeated"
+            )
+        except SqlError as error:
+            self.skip(table, column, error)
+            return
+        if not surplus:
+            self.passed.append(f"No two rows of {table} share ({spelt}).")
+            return
+        problem = f"{table} has {counted(int(surplus), 'duplicate')} under the new key ({spelt})."
+        remedy = "Remove them, or widen the key"
+        yield from self._loss("duplicates", table, column, problem, remedy)
+
+    def column_for(self, key: Sequence[str], columns: Iterable[str]) -> str:
+        """The column that stands for a key in a finding's code."""
+        words = words_in(" ".join(key), self._target.dialect)
+        return next((column for column in columns if column.casefold() in words), key[0])
+
+    def skip(self, table: TableName, column: str, error: SqlError) -> None:
+        if not casts.is_about_data(error):
+            raise error
+        label = _label(table, column)
+        self.warnings.append(Finding(f"probe.skipped:{label}", f"{label} was not probed: {error}"))
+
+    def _read(self, origin: Origin) -> tuple[dict[str, Column], str]:
+        """The columns and rows that a step will find."""
+        columns = self._target.dialect.columns_of(self._target.shape(origin.table))
+        rows = self._target.dialect.quote_table(self._target.locate(origin.table))
+        if origin.renames:
+            for rename in origin.renames:
+                if rename.column in columns:
+                    columns[rename.to] = columns.pop(rename.column)
+            items = (f"live.{self._quote(c.name)} AS {self._quote(n)}" for n, c in columns.items())
+            rows = f"(SELECT {', '.join(items)} FROM {rows} AS live) renamed"
+            columns = {name: replace(column, name=name) for name, column in columns.items()}
+        return columns, f"{rows} WHERE true"
+
+    def _retyped(
+        self, change: act.ChangeType, table: TableName, was: Column, rows: str
+    ) -> Iterator[Finding]:
+        value, dialect = self._quote(was.name), self._target.dialect
+        if dialect.engine == "clickhouse" and was.nullable and not is_nullable_type(change.type):
+            yield from self.nulls(table, was.name, value, rows)
+        if not change.using and (
+            same_values(was.type, change.type, dialect)
+            or casts.only_lengthens(was.type, change.type, dialect)
+        ):
+            return
+        if "nextval" in words_in(change.using or "", dialect):
+            return
+        # Inside the step's transaction, so that no row comes between the probe and the change.
+        self._target.hold_writers(table)
+        yield from self.hidden(table)
+        result = f"CAST(({change.using or value}) AS {change.type})"
+        cast = Conversion(rows=rows, value=value, old=was.type, result=result, new=change.type)
+        yield from self.cast(table, was.name, cast, deliberate=change.computes)
+
+    def _indexed(
+        self, index: act.CreateIndex, table: TableName, columns: Sequence[str], rows: str
+    ) -> Iterator[Finding]:
+        state = self._target.observe(table)
+        if index.name and state and state.indexes.get(index.name) is False:
+            yield Finding(
+                f"probe.invalid_index:{table}",
+                f"The index {index.name} on {table} is left over from a failed build and is not "
+                "valid, yet IF NOT EXISTS would accept it. Drop it, and apply again.",
+            )
+        if index.unique and index.keys:
+            named = self.column_for(index.keys, columns)
+            rows += f" AND ({index.where})" if index.where else ""
+            yield from self.duplicates(table, named, index.keys, rows)
+
+    def _loss(
+        self, kind: str, table: TableName, column: str, problem: str, remedy: str
+    ) -> Iterator[Finding]:
+        label = _label(table, column)
+        if self.accepts(table, column):
+            message = f"{problem} The approval accepts that loss."
+            self.warnings.append(Finding(f"probe.loss_accepted:{label}", message))
+            return
+        # With a constraint the engine would refuse the rows, so there is no loss to accept.
+        if kind.startswith("values") or not self._target.transactional:
+            remedy += f", or approve with `--accept-loss {label}`"
+        yield Finding(f"probe.{kind}:{label}", f"{problem} {remedy}.")
+
+    def _count(self, rows: str) -> int:
+        return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
+
+
+def conversion(carried: Carried, value: str, old: str, new: Column | None, rows: str) -> Conversion:
+    """`new` is None where the expression itself decides the type."""
+    result = f"CAST({carried.expression} AS {new.type})" if new else carried.expression
+    spelt = new.type if new else carried.expression
+    return Conversion(rows=rows, value=value, old=old, result=result, new=spelt)
+
+
+def _label(table: TableName, column: str) -> str:
+    return f"{TableName(table.name, table.schema)}.{column}"

@@ -1,0 +1,1 @@
+"""Trying a migration, and its consumers, in a scratch copy."""

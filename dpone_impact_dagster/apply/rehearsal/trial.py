@@ -1,0 +1,139 @@
+"""Trying a migration on a scratch copy, and probing the live data. The target is only read."""
+
+from collections.abc import Sequence
+
+from dpone_impact_dagster.apply.ledger import events
+from dpone_impact_dagster.apply.ledger.table import Ledger
+from dpone_impact_dagster.apply.rehearsal.consumers import Consumers
+from dpone_impact_dagster.apply.run.applier import locked, without_sql
+from dpone_impact_dagster.apply.run.batches import malformed
+from dpone_impact_dagster.apply.run.guard import Guard
+from dpone_impact_dagster.apply.run.reports import step_reports
+from dpone_impact_dagster.apply.run.runner import Runner
+from dpone_impact_dagster.apply.run.stops import Stop
+from dpone_impact_dagster.apply.run.validations import Check
+from dpone_impact_dagster.changes.steps import Step, statements_of, steps_of
+from dpone_impact_dagster.model.blast_radius import Derivation
+from dpone_impact_dagster.model.execution import Rehearsal, StepReport
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.targets import Fault, Scratch, Target
+
+
+def rehearse(
+    target: Target,
+    migration: Migration,
+    *,
+    predecessors: Sequence[Migration] = (),
+    derivations: Sequence[Derivation] = (),
+    sample_rows: int = 0,
+) -> Rehearsal:
+    """Replay `predecessors`, run the migration, and build `derivations` before and after it."""
+    with locked(target, migration, execute=False):
+        ledger = Ledger(target, migration)
+    if ledger.history.stage.finished:
+        message = f"{migration.name} is {ledger.history.stage} here, so nothing was rehearsed."
+        return Rehearsal(pack_id=migration.pack_id, warnings=(Finding("rehearsal.done", message),))
+    steps = steps_of(target, migration)
+    if problems := migration.blockers or tuple(malformed(target, steps)):
+        return Rehearsal(pack_id=migration.pack_id, blockers=problems)
+    live = Guard(target, ledger, migration, steps)
+    earlier = [step for other in predecessors for step in _left(target, other)]
+    refusals = live.look_ahead(_left(target, migration), earlier)
+
+    sql = [s.sql for m in (*predecessors, migration) for _, s, _ in statements_of(m)]
+    sql += [f"{derivation.table}\n{derivation.sql}" for derivation in derivations]
+    with target.scratch(sql, sample_rows) as scratch:
+        trial = _Trial(target, scratch)
+        consumers = Consumers(scratch.target, derivations)
+        if all(trial.run(other, predecessor=True) for other in predecessors):
+            consumers.build_before()
+            if trial.run(migration):
+                consumers.build_after({table for step in steps for table in step.tables})
+    gaps = [Finding("rehearsal.gap", f"In the scratch copy, {gap}") for gap in scratch.gaps]
+    for step in () if scratch.complete else live.deferred:
+        message = f"The live data was not probed for {step}, since an earlier step changes it."
+        gaps.append(Finding("rehearsal.probe_deferred", f"{message} Apply will probe it."))
+    # The live data's counts come first, and stand for the sample's.
+    known = {finding.code for finding in refusals}
+    warnings = (
+        *without_sql(migration),
+        *live.warnings,
+        *gaps,
+        *trial.warnings,
+        *consumers.warnings,
+    )
+    return Rehearsal(
+        pack_id=migration.pack_id,
+        blockers=(*refusals, *(f for f in trial.blockers if f.code not in known)),
+        warnings=tuple(dict.fromkeys(warnings)),
+        operations=trial.operations,
+        probes_passed=tuple(live.passed),
+        consumers_built=tuple(consumers.built),
+        consumers_failed=consumers.failed,
+    )
+
+
+def _left(target: Target, migration: Migration) -> list[Step]:
+    done = Ledger(target, migration).history.done
+    return [step for step in steps_of(target, migration) if step.number not in done]
+
+
+class _ScratchGuard(Guard):
+    """Notes what would be refused and goes on, to learn whether the SQL itself runs."""
+
+    complete = True
+    refusals: list[Finding]
+
+    def before(self, step: Step, batch: Sequence[Step]) -> None:
+        try:
+            super().before(step, batch)
+        except Stop as stop:
+            meant = ("probe.", "cutover.differs") if self.complete else ("probe.",)
+            self.refusals += [f for f in stop.findings if f.code.startswith(meant)]
+
+    def after_failed(self, check: Check, problem: str) -> None:
+        if self.complete:
+            super().after_failed(check, problem)
+        else:
+            message = f"On a sample of the rows, {problem}. That may be due to the sample."
+            self.warnings.append(Finding(f"rehearsal.inconclusive:{check[0].name}", message))
+
+
+class _Trial:
+    def __init__(self, live: Target, scratch: Scratch) -> None:
+        self._live, self._scratch = live, scratch
+        self.blockers: list[Finding] = []
+        self.warnings: list[Finding] = []
+        self.operations: tuple[StepReport, ...] = ()
+
+    def run(self, migration: Migration, *, predecessor: bool = False) -> bool:
+        """Whether all that is left of the migration ran."""
+        target = self._scratch.target
+        ledger = Ledger(target, migration)
+        done = Ledger(self._live, migration).history.done.values()
+        ledger.assume([events.Done(step.step, step.sql) for step in done])
+        steps = steps_of(target, migration)
+        guard = _ScratchGuard(target, ledger, migration, steps)
+        guard.complete = self._scratch.complete and not done
+        guard.refusals = guard.look_ahead([s for s in steps if s.number not in ledger.history.done])
+        runner = Runner(target, ledger, guard)
+        failures: Sequence[Finding] = ()
+        try:
+            runner.run(migration.phase_names)
+        except Stop as stop:
+            failures = stop.findings
+        said = " ".join(finding.message for finding in failures)
+        if runner.fault is Fault.DENIED or (runner.fault is Fault.DANGLING and not guard.complete):
+            message = f"The scratch copy cannot run all of {migration.name}. {said}"
+            self.warnings.append(Finding("rehearsal.inconclusive", message))
+        elif predecessor and failures:
+            message = f"The earlier migration {migration.name} must run first, and fails. {said}"
+            self.blockers.append(Finding("rehearsal.predecessor_failed", message))
+        else:
+            self.blockers += failures
+        if not predecessor:
+            self.blockers += guard.refusals
+            self.warnings += guard.warnings
+            self.operations = step_reports(migration, ledger.history, runner.executed)
+        return not failures

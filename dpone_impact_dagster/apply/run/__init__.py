@@ -1,0 +1,1 @@
+"""Running steps, rolling them back, and what a person tells the ledger."""

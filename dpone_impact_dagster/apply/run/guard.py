@@ -1,0 +1,197 @@
+"""What stands between a step and the data: drift, probes, and the checks around a cutover."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from dpone_impact_dagster.apply.cutover.comparison import collapses
+from dpone_impact_dagster.apply.cutover.cutover import Cutover
+from dpone_impact_dagster.apply.cutover.rebuilds import (
+    Life,
+    backfills_in,
+    lives_in,
+    rebuilds_in,
+    reopening,
+)
+from dpone_impact_dagster.apply.ledger import events
+from dpone_impact_dagster.apply.ledger.table import Ledger
+from dpone_impact_dagster.apply.probes.backfills import probe_backfill
+from dpone_impact_dagster.apply.probes.drift import drift
+from dpone_impact_dagster.apply.probes.foresight import Origin, disturbs, origin_of, redefines_for
+from dpone_impact_dagster.apply.probes.prober import Prober, probed_columns
+from dpone_impact_dagster.apply.run.stops import Stop
+from dpone_impact_dagster.apply.run.validations import Check
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.parsing.copies import copies_of
+from dpone_impact_dagster.changes.steps import Step, between, words_in
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.targets import Target
+
+_DPONE_PAIR = re.compile(r"SELECT (count\(\)|cityHash64\(.*\)) FROM \S+( ORDER BY .*)?")
+_DPONE_KEY = re.compile(r"SELECT (.*), count\(\) FROM \S+ GROUP BY \1 HAVING count\(\) > 1")
+
+
+class Guard:
+    def __init__(
+        self,
+        target: Target,
+        ledger: Ledger,
+        migration: Migration,
+        steps: Sequence[Step],
+        accept_loss: Collection[str] = (),
+    ) -> None:
+        self._target, self._ledger, self._pack, self.steps = target, ledger, migration.pack, steps
+        self._prober = Prober(target, accept_loss)
+        self._lives = lives_in(steps)
+        self.cutovers = [
+            Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
+            for rebuild in rebuilds_in(self._lives)
+        ]
+        self._backfills = list(backfills_in(self._lives))
+        # Constraints that were probed ahead of time, by step and place in it. The engine enforces
+        # them too. A cast alters values without a word, so it is probed again just before it runs.
+        self._answered: set[tuple[int, int]] = set()
+        # Steps whose probes had to wait for an earlier step.
+        self.deferred: list[Step] = []
+        self.warnings, self.passed = self._prober.warnings, self._prober.passed
+
+    def look_ahead(self, coming: Sequence[Step], earlier: Sequence[Step] = ()) -> list[Finding]:
+        """All that can be refused now. A probe of data that a step will change waits for its turn.
+
+        `earlier` are steps of other migrations that are to run first.
+        """
+        if moved := list(self._drift(earlier)):
+            return moved
+        found: list[Finding] = []
+        history = self._ledger.history
+        for at, step in enumerate(coming):
+            if not history.has_started(step.number):
+                found += self._probe_ahead(step, [*earlier, *coming[:at]])
+        for cutover in self.cutovers:
+            if cutover.rebuild.cutover in coming:
+                self.warnings += cutover.deafened_views()
+        return list(dict.fromkeys(found))
+
+    def before(self, step: Step, batch: Sequence[Step]) -> None:
+        # First, so that a row which arrives after the probes is one that the cutover notices.
+        for cutover in self.cutovers:
+            cutover.before(step, batch)
+        if found := [*self._probe_now(step), *self._left_behind(step)]:
+            raise Stop("blocked", *dict.fromkeys(found), step=step)
+
+    def after_failed(self, check: Check, problem: str) -> None:
+        """Return if the failed validation is known to be mistaken, and otherwise raise."""
+        step = check[0]
+        for cutover in self.cutovers:
+            rebuild = cutover.rebuild
+            waiting = rebuild.fills[-1].number < step.number < rebuild.cutover.number
+            if not waiting or not any(part.mentions(rebuild.shadow) for part in check):
+                continue
+            if excuse := self._pack and self._excuse(cutover, check):
+                message = f"The pack's {problem}. {excuse}"
+                self.warnings.append(Finding(f"validation_overruled:{step.name}", message))
+                return
+            cutover.refill_if_overtaken(step)
+        finding = Finding(f"validation_failed:{step.name}", f"A validation failed: {problem}.")
+        raise Stop("failed", finding, step=step)
+
+    def redo(self, step: Step) -> events.Reopened | None:
+        """How to run a step again that may have written half of its rows."""
+        life = next((life for life in self._lives if step in life.writes), None)
+        return self.reopen(life, f"{step} was cut short") if life else None
+
+    def reopen(self, life: Life, reason: str) -> events.Reopened | None:
+        return reopening(self._target, life, self.steps, self._ledger.history, reason)
+
+    def _drift(self, earlier: Sequence[Step]) -> Iterator[Finding]:
+        if not (self._pack and self._pack.actual):
+            return
+        table, history = self._pack.table, self._ledger.history
+        started = [step for step in self.steps if history.has_started(step.number)]
+        if not any(table.may_be(other) for step in (*earlier, *started) for other in step.tables):
+            live = self._target.shape(table)
+            yield from drift(table, self._pack.actual, live, self._target.dialect)
+
+    def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
+        if all(other.changes_nothing for other in pending):
+            yield from self._left_behind(step)
+        for at, action, columns in self._probed(step):
+            table, warned = step.full(action.table), len(self.warnings)
+            origin = origin_of(self._target, table, columns, pending)
+            if origin is None or redefines_for(step, pending):
+                self.deferred.append(step)
+                continue
+            yield from self._prober.action(action, table, origin)
+            if self._withdraw_skips_since(warned) or isinstance(action, act.ChangeType):
+                continue
+            if not any(table in other.tables for other in pending) and self._target.shape(table):
+                self._answered.add((step.number, at))
+        for backfill in self._backfills:
+            if backfill.step == step:
+                warned = len(self.warnings)
+                found = probe_backfill(self._target, self._prober, backfill, pending)
+                self._withdraw_skips_since(warned)
+                if found is None:
+                    self.deferred.append(step)
+                yield from found or ()
+
+    def _probe_now(self, step: Step) -> Iterator[Finding]:
+        for at, action, _ in self._probed(step):
+            if (step.number, at) not in self._answered:
+                table = self._target.locate(action.table)
+                yield from self._prober.action(action, table, Origin(table))
+        for backfill in self._backfills:
+            if backfill.step == step:
+                yield from probe_backfill(self._target, self._prober, backfill, ()) or ()
+
+    def _probed(self, step: Step) -> Iterator[tuple[int, act.TableAction, Collection[str]]]:
+        """The actions that have a probe, each with its place and the columns that decide it."""
+        actions = step.each(act.TableAction)
+        for at, action in enumerate(actions):
+            if (columns := probed_columns(action, self._target)) is None:
+                continue
+            first = actions[:at]
+            if isinstance(action, act.ChangeType):
+                moot = any(isinstance(a, act.DropColumn) and disturbs(a, columns) for a in first)
+            else:  # the same statement may repair the rows, and the engine will judge them
+                moot = any(disturbs(other, columns) for other in first)
+            if not moot:
+                yield at, action, columns
+
+    def _withdraw_skips_since(self, count: int) -> bool:
+        """A probe that cannot run yet, for want of a type that a step creates, is tried again."""
+        skipped = [w for w in self.warnings[count:] if w.code.startswith("probe.skipped")]
+        self.warnings[count:] = [w for w in self.warnings[count:] if w not in skipped]
+        return bool(skipped)
+
+    def _left_behind(self, step: Step) -> Iterator[Finding]:
+        for drop in step.each(act.DropColumn):
+            table = step.full(drop.table)
+            for earlier in self.steps:
+                if earlier.number >= step.number or table not in earlier.tables:
+                    continue
+                since = [s for s in between(self.steps, earlier, step) if table in s.tables]
+                reworked = {c for s in since for u in s.each(act.Update) for c in u.columns}
+                for new in copies_of(drop.column, earlier, self._target.dialect):
+                    yield from self._prober.left_behind(
+                        table, drop.column, new, reworked=new in reworked
+                    )
+
+    def _excuse(self, cutover: Cutover, check: Check) -> str | None:
+        """dpone's stock validations also fail on some copies that are faithful."""
+        comparison = cutover.comparison(check[0])
+        if comparison is None:
+            return None
+        old, new, dialect = comparison.old, comparison.new, self._target.dialect
+        if len(check) == 1:
+            key = _DPONE_KEY.fullmatch(check[0].sql)
+            sorts = key and words_in(key[1], dialect) == words_in(" ".join(new.order_by), dialect)
+            return "A sorting key need not be unique, so the apply went on." if sorts else None
+        retyped = not {(c.name, c.type) for c in new.columns} <= {
+            (c.name, c.type) for c in old.columns
+        }
+        explicable = retyped or old.ttl or new.ttl or collapses(old) or collapses(new)
+        stock = all(_DPONE_PAIR.fullmatch(step.sql) for step in check)
+        if not (stock and explicable) or comparison.difference(computed=True):
+            return None
+        return "Allowing for the new types, TTL and merges, the two tables do agree."

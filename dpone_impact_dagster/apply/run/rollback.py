@@ -1,0 +1,209 @@
+"""Undoing a migration with its own rollback SQL."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.apply.cutover.rebuilds import Rebuild, is_private
+from dpone_impact_dagster.apply.ledger import events
+from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.table import Ledger
+from dpone_impact_dagster.apply.ledger.versions import earlier_versions
+from dpone_impact_dagster.apply.run.applier import locked
+from dpone_impact_dagster.apply.run.batches import malformed
+from dpone_impact_dagster.apply.run.guard import Guard
+from dpone_impact_dagster.apply.run.reports import outcome, step_reports
+from dpone_impact_dagster.apply.run.runner import Runner
+from dpone_impact_dagster.apply.run.stops import Stop, blocked
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.steps import MOVES, ROLLBACK_PHASE, Step, rollback_steps, steps_of
+from dpone_impact_dagster.model.execution import Outcome, Stage, StepReport
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.targets import Target
+
+
+def rollback_migration(
+    target: Target, migration: Migration, *, by: str, execute: bool = False
+) -> Outcome:
+    """Run the rollback SQL. Before a cutover there is nothing to swap back, so drop the shadow."""
+    with locked(target, migration, execute):
+        rollback = _Rollback(target, migration, by)
+        try:
+            rollback.run(execute)
+        except Stop as stop:
+            return rollback.outcome(stop.status, stop.findings, stop.transient)
+        return rollback.outcome("rolled_back" if execute else "dry_run")
+
+
+class _Rollback:
+    def __init__(self, target: Target, migration: Migration, by: str) -> None:
+        self._target, self._migration, self._by = target, migration, by
+        self._ledger = Ledger(target, migration)
+        self._forward = Guard(target, self._ledger, migration, steps_of(target, migration))
+        self._operations: tuple[StepReport, ...] = ()
+        self._warnings: list[Finding] = []
+
+    @property
+    def _history(self) -> History:
+        return self._ledger.history
+
+    def run(self, execute: bool) -> None:
+        undoing = rollback_steps(self._target, self._migration)
+        started = [s for s in self._forward.steps if self._history.has_started(s.number)]
+        self._refuse_if_impossible(started, undoing)
+        waiting = [c.rebuild for c in self._forward.cutovers if c.rebuild.cutover not in started]
+        if waiting:
+            self._drop_shadows(waiting, started, execute)
+        else:
+            self._refuse_if_half_done(started, undoing)
+            self._undo(undoing, started, execute)
+
+    def outcome(
+        self, status: str, blockers: tuple[Finding, ...] = (), transient: bool = False
+    ) -> Outcome:
+        return outcome(
+            self._migration,
+            self._history,
+            status=status,
+            approvers=(self._by,),
+            operations=self._operations,
+            blockers=blockers,
+            warnings=tuple(self._warnings),
+            transient=transient,
+        )
+
+    def _refuse_if_impossible(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
+        migration, stage = self._migration, self._history.stage
+        if migration.blockers:
+            raise Stop("blocked", *migration.blockers)
+        if not undoing:
+            message = f"{migration.name} has no rollback SQL. Undo it with a new migration."
+            raise blocked("rollback.unsupported", message)
+        if stage not in (Stage.PARTIAL, Stage.APPLIED):
+            self._refuse_if_edited()
+            message = f"{migration.name} is {stage} here, so there is nothing to roll back."
+            raise blocked("rollback.nothing_applied", message)
+        names = migration.phase_names
+        closed = names[names.index(until) :] if (until := migration.rollback_until) in names else ()
+        if any(step.phase in closed for step in started):
+            raise blocked(
+                "rollback.too_late",
+                f"{migration.name} cannot be rolled back, because its phase {until} has run. "
+                "Undo it with a new migration, or restore a backup.",
+            )
+
+    def _refuse_if_edited(self) -> None:
+        for pack_id, other in earlier_versions(self._ledger, self._migration).items():
+            if other.stage in (Stage.PARTIAL, Stage.APPLIED):
+                raise blocked(
+                    "migration.edited",
+                    f"{self._migration.name} ran here as {short(pack_id)}, and has been edited "
+                    "since. Only the rollback that was applied with it may run: restore the "
+                    "file, or undo it with a new migration.",
+                )
+
+    def _refuse_if_half_done(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
+        """The rollback SQL takes for granted that what it undoes has happened."""
+        phases = {step.phase for step in started}
+        swaps = any(step.does(*MOVES) for step in undoing)
+        for step in self._forward.steps:
+            needed = step.phase in phases or (swaps and step.does(*MOVES))
+            late = step.phase == self._migration.rollback_until
+            if needed and not (late or step.validates or step.number in self._history.done):
+                raise self._half_done(step)
+        if problems := list(malformed(self._target, undoing)):
+            raise Stop("blocked", *problems)
+
+    def _half_done(self, step: Step) -> Stop:
+        return blocked(
+            "rollback.half_applied",
+            f"The rollback SQL would also undo {step}, which is not done. Apply again to finish "
+            "that phase first, or run `dpone-impact abandon`, which lists what to undo by hand.",
+        )
+
+    def _drop_shadows(
+        self, waiting: Sequence[Rebuild], started: Sequence[Step], execute: bool
+    ) -> None:
+        target = self._target
+        there = [r for r in waiting if r.new.created in started and target.observe(r.shadow)]
+        shadows = {rebuild.shadow for rebuild in waiting}
+        beyond = [
+            s for s in started if not s.changes_nothing and not (s.tables and s.tables <= shadows)
+        ]
+        if beyond or not all(is_private(target, r.new, self._history) for r in there):
+            raise self._half_done(waiting[0].cutover)
+        drops = [f"DROP TABLE IF EXISTS {target.dialect.quote_table(r.shadow)}" for r in there]
+        self._operations = tuple(
+            StepReport(
+                number=self._migration.rollback[0].number,
+                name="drop_shadow",
+                phase=ROLLBACK_PHASE,
+                operation_type="sql",
+                sql=sql,
+                status="executed" if execute else "pending",
+            )
+            for sql in drops
+        )
+        if not execute:
+            return
+        target.await_background_work(())
+        # Recorded first: if the process dies here, the next apply does the dropping.
+        numbers = [step.number for step in started]
+        self._ledger.append(
+            events.Reopened(tuple(numbers), "rolled back"),
+            *(
+                events.Reopened((n,), "rolled back", s)
+                for n, s in zip(numbers, drops, strict=False)
+            ),
+            events.RolledBack(self._by),
+        )
+        for sql in drops:
+            target.execute(sql)
+            self._ledger.append(events.Cleared(sql))
+
+    def _undo(self, undoing: Sequence[Step], started: Sequence[Step], execute: bool) -> None:
+        target, migration, ledger = self._target, self._migration, self._ledger
+        accepted = self._history.authorization.accept_loss if self._history.authorization else ()
+        guard = Guard(target, ledger, replace(migration, pack=None), undoing, accepted)
+        runner = Runner(target, ledger, guard)
+        try:
+            coming = [step for step in undoing if step.number not in self._history.done]
+            target.check_reach({t for s in coming for t in s.tables}, [s.sql for s in coming])
+            if problems := guard.look_ahead(coming):
+                raise Stop("blocked", *problems)
+            if execute:
+                runner.run([ROLLBACK_PHASE], record_phases=False)
+        finally:
+            self._warnings += guard.warnings
+            self._operations = step_reports(
+                migration, self._history, runner.executed, rollback=True
+            )
+        if execute:
+            again = (*self._to_run_again(started, undoing), *undoing)
+            numbers = tuple(step.number for step in again)
+            ledger.append(events.Reopened(numbers, "rolled back"), events.RolledBack(self._by))
+
+    def _to_run_again(self, started: Sequence[Step], undoing: Sequence[Step]) -> Sequence[Step]:
+        """A shadow table that was swapped out again is kept. The next apply may only reuse it,
+        and so empty it, if nothing was written to it while it was live."""
+        cutovers = self._forward.cutovers
+        if len(cutovers) != 1 or not all(step.only(*MOVES, act.Transaction) for step in undoing):
+            return started
+        rebuild = cutovers[0].rebuild
+        if self._target.shape(rebuild.shadow) is None:
+            return started
+        comparison = cutovers[0].comparison(rebuild.cutover)
+        apart = rebuild.fills[-1].phase != rebuild.cutover.phase
+        if apart and comparison and not comparison.difference(computed=True):
+            message = f"The new table is kept as {rebuild.shadow}, ready for the next apply."
+            self._warnings.append(Finding("rollback.shadow_kept", message))
+            first = next(step for step in started if step.phase == rebuild.cutover.phase)
+            return [step for step in started if step.number >= first.number]
+        message = (
+            f"Rows written since the cutover may be only in {rebuild.shadow}, which is kept. Copy "
+            f"what you need into {rebuild.table}, and drop {rebuild.shadow} before applying again."
+        )
+        self._warnings.append(Finding("rollback.rows_in_shadow", message))
+        return started

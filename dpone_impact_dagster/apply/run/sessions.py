@@ -1,0 +1,54 @@
+"""Giving a new connection what earlier steps left in the old one."""
+
+from collections.abc import Sequence
+
+from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.run.stops import Stop
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.wording import listed
+
+
+def is_temporary(step: Step, steps: Sequence[Step]) -> bool:
+    """Whether all that the step changes ends with the connection."""
+    made = (c for s in steps if s.number <= step.number for c in s.each(act.CreateTable))
+    temporary = {create.table.name for create in made if create.temporary}
+    return bool(step.written_tables) and all(
+        table.name in temporary and table.schema in ("", "temp", "pg_temp")
+        for table in step.written_tables
+    )
+
+
+def steps_to_replay(steps: Sequence[Step], history: History) -> list[Step]:
+    """Done steps that set something, or built a temporary table that is still needed."""
+    done = [step for step in steps if step.number in history.done and not step.validates]
+    left = [step for step in steps if step.number not in history.done]
+    temporary = {c.table.name for s in done for c in s.each(act.CreateTable) if c.temporary}
+    building = [step for step in done if is_temporary(step, done)]
+    needed = sorted(name for name in temporary if any(name.casefold() in s.words for s in left))
+    if not needed:
+        building = []
+    else:
+        _check_rebuildable(building, done, needed)
+    return [
+        step
+        for step in done
+        if step in building
+        or (step.changes_nothing and any(not s.local for s in step.each(act.SessionSetting)))
+    ]
+
+
+def _check_rebuildable(building: list[Step], done: list[Step], needed: list[str]) -> None:
+    """Built again from tables that later steps changed, it would hold other rows."""
+    for step in done:
+        if step.number < building[0].number or step in building or step.changes_nothing:
+            continue
+        sources = (b for b in building if b.number < step.number)
+        if not step.tables or any(b.mentions(table) for b in sources for table in step.tables):
+            message = (
+                f"Outcome unknown: the temporary table {listed(needed)} ended with its connection, "
+                f"and cannot be built again now that {step} has run. Finish the remaining steps "
+                "by hand and run `dpone-impact mark-applied`, or run `dpone-impact abandon`."
+            )
+            raise Stop("outcome_unknown", Finding("migration.outcome_unknown", message))

@@ -1,0 +1,1 @@
+"""From what the statements do to the changes that consumers meet."""

@@ -1,0 +1,1 @@
+"""The files that hold a migration: dpone packs and SQL scripts."""

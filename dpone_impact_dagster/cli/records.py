@@ -1,0 +1,165 @@
+"""`mark-applied`, `abandon`, `settle`, `unlock` and `snapshot`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.apply import finish
+from dpone_impact_dagster.cli.options import Format
+from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
+from dpone_impact_dagster.cli.setting import hints, opened, workbench
+from dpone_impact_dagster.model.errors import InputError, Refusal
+from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.report.page import Notes, Page
+
+
+def mark_applied(
+    migration: flag.Named = None,
+    pack: flag.Pack = None,
+    through: Annotated[
+        str | None, Option(metavar="NAME", help="A baseline: all up to this one.")
+    ] = None,
+    dpone_ledger: Annotated[
+        Path | None, Option(metavar="FILE", help="All that dpone's ledger shows as applied.")
+    ] = None,
+    by: flag.Operator = None,
+    reason: flag.Reason = "",
+    manifest: flag.Manifest = None,
+    target_connection: flag.TargetConnection = None,
+    engine: flag.Engine = None,
+    environment: flag.Environment = None,
+    format: flag.As = Format.TEXT,
+    output: flag.OutputFile = None,
+) -> None:
+    """Record work that was done by other means, so that it is never run or waited for."""
+    from dpone_impact_dagster.gate import baselines as books
+
+    with Output(format, output) as out:
+        if sum(map(bool, (migration, pack, through, dpone_ledger))) != 1:
+            raise InputError("Name one migration, or give --through or --dpone-ledger.")
+        bench = workbench(migration or pack, environment)
+        known, who = hints(manifest, engine, target_connection), flag.operator(by)
+        refuse_to_overwrite(output, manifest, target_connection, dpone_ledger, bench.project.file)
+        if one := migration or pack:
+            file = bench.project.locate(one)
+            refuse_to_overwrite(output, file.path)
+            finish(out, "mark-applied", books.mark_applied(bench, file, known, who, reason))
+        if not bench.project.declared:
+            raise InputError(
+                "This needs a project, to know the migrations. Run `dpone-impact init`."
+            )
+        if dpone_ledger:
+            files, notes = books.in_dpone_ledger(bench, dpone_ledger)
+        else:
+            files, notes = books.baseline(bench, through or ""), []
+        for file in files:
+            if refused := books.mark_applied(bench, file, known, who, reason).blockers:
+                raise Refusal(f"{file.name}: {refused[0].message}", code=refused[0].code)
+        names = [file.name for file in files]
+        document = {
+            "command": "mark-applied",
+            "status": "marked_applied",
+            "migrations": names,
+            "notes": notes,
+        }
+        headline = f"Marked {counted(len(names), 'migration')} as applied"
+        facts = [("Marked", listed(names, limit=3)), ("The last", names[-1])] if names else []
+        out.show(
+            document, lambda: Page(headline, "good", facts, [Notes("Notes", notes, "warning")])
+        )
+
+
+def abandon(
+    by: flag.By,
+    reason: flag.Reason,
+    migration: flag.Named = None,
+    pack: flag.Pack = None,
+    manifest: flag.Manifest = None,
+    target_connection: flag.TargetConnection = None,
+    engine: flag.Engine = None,
+    environment: flag.Environment = None,
+    format: flag.As = Format.TEXT,
+    output: flag.OutputFile = None,
+) -> None:
+    """Retire a migration that will not be finished, and list what it left behind."""
+    from dpone_impact_dagster.gate import baselines as books
+
+    with Output(format, output) as out:
+        known = hints(manifest, engine, target_connection)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        finish(out, "abandon", books.abandon(bench, proposal, by, reason))
+
+
+def settle(
+    ran: Annotated[
+        bool, Option("--ran/--not-ran", help="What you found in the database.", show_default=False)
+    ],
+    migration: flag.Named = None,
+    pack: flag.Pack = None,
+    step: Annotated[int | None, Option(help="The step whose outcome is unknown.")] = None,
+    by: flag.Operator = None,
+    manifest: flag.Manifest = None,
+    target_connection: flag.TargetConnection = None,
+    engine: flag.Engine = None,
+    environment: flag.Environment = None,
+    format: flag.As = Format.TEXT,
+    output: flag.OutputFile = None,
+) -> None:
+    """After "outcome unknown", say whether the interrupted step ran."""
+    from dpone_impact_dagster.gate import baselines as books
+
+    with Output(format, output) as out:
+        known = hints(manifest, engine, target_connection)
+        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        finish(out, "settle", books.settle(bench, proposal, step, ran, flag.operator(by)))
+
+
+def unlock(
+    target_connection: flag.TargetConnection = None,
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="One of the project's targets.")
+    ] = None,
+    environment: flag.Environment = None,
+    format: flag.As = Format.TEXT,
+    output: flag.OutputFile = None,
+) -> None:
+    """Free the lock of an applier that has died."""
+    from dpone_impact_dagster import targets
+    from dpone_impact_dagster.project.connections import connection_of
+
+    with Output(format, output) as out:
+        refuse_to_overwrite(output, target_connection)
+        if target_connection:
+            connection = targets.read_connection(target_connection)
+        else:
+            project = workbench(None, environment).project
+            name = target or (next(iter(project.targets)) if len(project.targets) == 1 else "")
+            if name not in project.targets:
+                hint = suggestion(name, project.targets) if project.targets else ""
+                raise InputError(
+                    f"Pass --target-connection, or a project's --target. {hint}".strip()
+                )
+            connection = connection_of(project, name, project.targets[name])
+        with targets.open_target(connection) as database:
+            result = database.unlock()
+        out.show({"command": "unlock", "result": result}, lambda: Page(result))
+
+
+def snapshot(
+    manifest: flag.Manifest = None,
+    target_connection: flag.TargetConnection = None,
+    environment: flag.Environment = None,
+    format: flag.As = Format.TEXT,
+) -> None:
+    """Save the views and keys in each target's catalog, for `sources.database`."""
+    from dpone_impact_dagster.gate.catalogs import save_catalogs
+
+    with Output(format) as out:
+        saved = save_catalogs(workbench(manifest, environment), manifest, target_connection)
+        out.show(
+            {"command": "snapshot", "saved": saved},
+            lambda: Page("Saved the catalog", "good", list(saved.items())),
+        )

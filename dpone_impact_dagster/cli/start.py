@@ -1,0 +1,97 @@
+"""`init`, `demo` and `schema`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.options import Format
+from dpone_impact_dagster.cli.output import Output
+from dpone_impact_dagster.cli.setting import hints
+from dpone_impact_dagster.gate.proposals import Hints
+from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.report.page import Notes, Page
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The repository.")] = Path(),
+    engine: flag.Engine = None,
+    contract: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="Draft a contract for this dbt source or live table."),
+    ] = None,
+    target_connection: flag.TargetConnection = None,
+    format: flag.As = Format.TEXT,
+) -> None:
+    """Find the dbt project, manifests and migrations, and write an impact.yaml that observes."""
+    from dpone_impact_dagster.project.init import write_project
+
+    with Output(format) as out:
+        found = write_project(folder, engine)
+        project = Project.at(folder)
+        past = list(project.migrations())
+        steps = [] if project.root == Path.cwd().resolve() else [f"cd {shlex.quote(str(folder))}"]
+        if not found.engines:
+            steps.append("Name your engine under `targets` in impact.yaml.")
+        if found.dbt_manifests and not found.dbt_manifests[0].is_file():
+            steps.append("Write the dbt manifest and catalog: dbt docs generate")
+        if past and not (format == Format.TEXT and found.engines and _baselined(project, past)):
+            command = f"dpone-impact mark-applied --through {shlex.quote(past[-1])}"
+            steps.append(f"If all {len(past):,} have run already, say so: {command}")
+        if contract:
+            from dpone_impact_dagster.project.drafts import start_contracts
+
+            dbt = None if target_connection else next(iter(found.dbt_manifests), None)
+            drafts = start_contracts(project, contract, hints(None, engine, target_connection), dbt)
+            steps += [f"Fill in the draft: dpone-impact contract lint {file}" for file in drafts]
+        steps.append("See who reads a table: dpone-impact consumers SCHEMA.TABLE")
+        steps.append("Get a verdict on a new migration: dpone-impact gate FILE.sql")
+        facts = {
+            "Migrations": counted(len(past), "file"),
+            "dbt manifest": listed([str(path) for path in found.dbt_manifests[:1]]) or "none found",
+            "dpone manifests": str(len(found.manifests)),
+            "Engine": listed(found.engines) or "not known",
+        }
+        out.show(
+            {"command": "init", "file": str(project.file), "migrations": past, "next": steps},
+            lambda: Page(f"Wrote {project.file}", "good", [*facts.items()], [Notes("Next", steps)]),
+        )
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(
+        "impact-demo"
+    ),
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Run the whole story and exit.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The UI's port.")] = 3000,
+) -> None:
+    """Write an example shop, and open it in Dagster on this machine."""
+    from dpone_impact_dagster.demo import run_demo
+
+    run_demo(folder, headless=headless, port=port, say=typer.echo)
+
+
+def schema() -> None:
+    """Print the JSON Schema of impact.yaml, for editors."""
+    from dpone_impact_dagster.project.init import project_schema
+
+    typer.echo(project_schema(), nl=False)
+
+
+def _baselined(project: Project, past: list[str]) -> bool:
+    from dpone_impact_dagster.gate.baselines import mark_applied
+
+    question = f"Have all {len(past):,} migrations, through {past[-1]}, been applied already?"
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and typer.confirm(question)):
+        return False
+    bench = Workbench(project)
+    for file in project.migrations().values():
+        mark_applied(bench, file, Hints(), flag.operator(None), "baseline")
+    return True

@@ -1,0 +1,1 @@
+"""Reading, linting and drafting files of the Open Data Contract Standard."""

@@ -1,0 +1,1 @@
+"""Following changes through the graph to a blast radius."""

@@ -1,0 +1,276 @@
+"""Changes in, blast radius out."""
+
+import heapq
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.lineage.graph import Graph
+from dpone_impact_dagster.lineage.names import Name, from_text, split_name
+from dpone_impact_dagster.lineage.nodes import Node, Storage
+from dpone_impact_dagster.lineage.trace.assessment import Assessment
+from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
+from dpone_impact_dagster.lineage.trace.doubts import ambiguities, strangers
+from dpone_impact_dagster.lineage.trace.downstream import Downstream
+from dpone_impact_dagster.model import blast_radius as radius_types
+from dpone_impact_dagster.model.blast_radius import (
+    BlastRadius,
+    Bystander,
+    Consumer,
+    Coverage,
+    Edge,
+    Effect,
+)
+from dpone_impact_dagster.model.changes import Change, Hazard
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
+
+# An unknown consumer may be a broken one, so it outranks one that only changes.
+_GRAVITY = {Effect.BREAKS: 0, Effect.UNKNOWN: 1, Effect.CHANGES: 2}
+_REASONS_SHOWN = 3
+
+
+def blast_radius(graph: Graph, changes: Sequence[Change]) -> BlastRadius:
+    """Follow each change to every consumer that it reaches."""
+    subjects = [
+        _Subject(cause, change, graph.namer.stored(table, graph.namer.engine), str(table))
+        for cause, change in enumerate(changes)
+        if (table := change.table or _any_table(change))
+    ]
+    return _Trace(graph, subjects).result()
+
+
+def readers(graph: Graph, name: str) -> BlastRadius:
+    """Who reads `TABLE` or `TABLE.COLUMN`: each effect is what dropping it would do."""
+    text, column = _table_and_column(graph, name)
+    hazard = Hazard.COLUMN_GONE if column else Hazard.TABLE_GONE
+    shown = from_text(text, graph.namer.engine).as_table()
+    change = Change(kind="read", table=shown, summary=name, hazard=hazard, column=column)
+    table = graph.namer.written(text)
+    radius = _Trace(graph, [_Subject(0, change, table, str(shown))]).result()
+    known = [name.lower() for name in graph.queries.listed_columns(table)]
+    if column and known and column.lower() not in known:
+        message = f"The catalog has no column {column} in {shown}. {suggestion(column, known)}"
+        unknown = Finding("schema_impact.column_unknown", message)
+        return replace(radius, notices=(unknown, *radius.notices))
+    return radius
+
+
+def _table_and_column(graph: Graph, name: str) -> tuple[str, str | None]:
+    parts = split_name(name)
+    if not parts:
+        raise InputError(f"{name!r} is not a name; expected TABLE or TABLE.COLUMN")
+    whole = graph.namer.written(name)
+    if len(parts) == 1 or graph.known_as(whole):
+        return name, None
+    shorter = re.sub(r'\.("[^"]*"|`[^`]*`|[^.]*)$', "", name.strip())
+    table, column = graph.namer.written(shorter), parts[-1]
+    # Asked first, because a search of the SQL for a table named like a column parses all of it.
+    columns = {one.lower() for one in graph.queries.columns(table)}
+    known = graph.known_as(table)
+    if column.lower() in columns or (known and len(parts) > 2):
+        return shorter, column
+    if (known or graph.readers_of(table)) and not graph.readers_of(whole):
+        return shorter, column
+    return name, None
+
+
+def _any_table(change: Change) -> TableName | None:
+    return None if change.hazard is Hazard.NONE else TableName(EVERY_TABLE)
+
+
+class _Subject(NamedTuple):
+    cause: int
+    change: Change
+    name: Name
+    # The table as the migration spells it, which is what `via` shows.
+    label: str
+
+
+class _Trace:
+    def __init__(self, graph: Graph, subjects: Sequence[_Subject]) -> None:
+        self._graph, self._subjects = graph, subjects
+        self._downstream = Downstream(graph, {subject.name for subject in subjects})
+        self._damage: dict[Name, set[Mark]] = {}
+        # In the order in which they were first reached.
+        self._hits: dict[str, set[Hit]] = {}
+        self._problems: dict[str, str] = {}
+        for cause, change, name, label in subjects:
+            if marks := marks_of(change, label, cause):
+                self._damage.setdefault(name, set()).update(marks)
+        self._spread()
+
+    def _spread(self) -> None:
+        """Parents first. Damage only grows, so going round a cycle comes to an end."""
+        order, readers = self._downstream.order, self._downstream.readers
+        rank = {node.id: position for position, node in enumerate(order)}
+        cascading = {subject.cause for subject in self._subjects if subject.change.cascade}
+        waiting = {rank[node.id] for name in self._damage for node in readers[name]}
+        queue = sorted(waiting)
+        while queue:
+            position = heapq.heappop(queue)
+            waiting.remove(position)
+            node = order[position]
+            names = self._downstream.inputs[node.id]
+            inputs = {name: self._damage[name] for name in names if name in self._damage}
+            found = Assessment(self._graph, node, inputs, cascading)
+            self._problems[node.id] = found.problem
+            if found.hits:
+                self._hits.setdefault(node.id, set()).update(found.hits)
+            for name, marks in found.outputs.items():
+                if not marks.issubset(self._damage.get(name, ())):
+                    self._damage.setdefault(name, set()).update(marks)
+                    for later in {rank[reader.id] for reader in readers[name]} - waiting:
+                        waiting.add(later)
+                        heapq.heappush(queue, later)
+
+    def result(self) -> BlastRadius:
+        graph = self._graph
+        consumers = sorted(self._consumers(), key=lambda consumer: consumer.id)
+        harmed = {s.name: s.label for s in self._subjects if s.change.hazard is not Hazard.NONE}
+        gaps = {gap for source in graph.evidence for gap in source.gaps}
+        nodes = {
+            s.label: radius_types.Node(id=s.label, node_type="dataset") for s in self._subjects
+        }
+        for node in self._downstream.order:
+            nodes[node.id] = radius_types.Node(id=node.id, node_type=node.type, owner=node.owner)
+        return BlastRadius(
+            consumers=tuple(consumers),
+            stale=_in_order(self._stale(consumers)),
+            writers=_in_order(self._writers()),
+            query_log_readers=_in_order(self._logged_readers()),
+            nodes=tuple(nodes[key] for key in sorted(nodes)),
+            edges=self._edges(),
+            coverage=self._coverage(),
+            gaps=tuple(sorted(gaps.union(ambiguities(graph, harmed, self._damage)))),
+            notices=tuple(sorted(strangers(graph, harmed, self._downstream.readers))),
+            graph_is_empty=graph.is_empty,
+        )
+
+    def _consumers(self) -> Iterator[Consumer]:
+        # A parent must have been reached before its child, or `via` could go round in a circle.
+        reached = dict.fromkeys((subject.label for subject in self._subjects), 0)
+        for node_id, hits in self._hits.items():
+            node = self._graph.nodes[node_id]
+            onward = [hit for hit in hits if hit.mark.via in reached] or list(hits)
+            first = min(
+                onward,
+                key=lambda hit: (_GRAVITY[hit.effect], reached.get(hit.mark.via), hit.mark.via),
+            )
+            via = first.mark.via
+            reached.setdefault(node_id, reached.get(via, 0) + 1)
+            through = [hit for hit in onward if hit.mark.via == via]
+            yield Consumer(
+                id=node_id,
+                node_type=node.type,
+                effect=min((hit.effect for hit in hits), key=_GRAVITY.__getitem__),
+                owner=node.owner,
+                columns=tuple(sorted({hit.mark.column for hit in through} - {""})),
+                via=via,
+                reason=_summary([hit for hit in through if hit.effect is first.effect])
+                + self._as_a_view(node),
+                causes=tuple(sorted({hit.mark.cause for hit in hits})),
+            )
+
+    def _stale(self, consumers: Sequence[Consumer]) -> Iterator[Bystander]:
+        broken = [consumer.id for consumer in consumers if consumer.effect is Effect.BREAKS]
+        blocked_by = dict(zip(broken, broken, strict=True))
+        queue = deque(broken)
+        while queue:
+            parent = queue.popleft()
+            for child in self._downstream.children(self._graph.nodes[parent]):
+                if child.id not in blocked_by:
+                    blocked_by[child.id] = blocked_by[parent]
+                    queue.append(child.id)
+                    if child.id not in self._hits and child.type != "test":
+                        reason = f"stops refreshing while {blocked_by[parent]} is broken"
+                        yield _bystander(child, parent, reason + self._as_a_view(child))
+
+    def _as_a_view(self, node: Node) -> str:
+        return "; it is a view, so its queries can fail too" if node.id in self._on_broken else ""
+
+    @cached_property
+    def _on_broken(self) -> set[str]:
+        """Views whose own SQL is sound, with only views between them and a broken one."""
+        hit = ((self._graph.nodes[key], hits) for key, hits in self._hits.items())
+        broken = [node for node, hits in hit if any(h.effect is Effect.BREAKS for h in hits)]
+        views = [node for node in broken if node.storage is Storage.VIEW]
+        found: set[str] = set()
+        while views:
+            for child in self._downstream.children(views.pop()):
+                if child.storage is Storage.VIEW and child.id not in found:
+                    found.add(child.id)
+                    views.append(child)
+        return found - {node.id for node in broken}
+
+    def _writers(self) -> Iterator[Bystander]:
+        for _, change, name, label in self._subjects:
+            for node in self._graph.writers_of(name) if change.fails_writers else ():
+                if node.storage is Storage.TABLE:
+                    yield _bystander(node, label, f"writes {label}: {change.summary}")
+
+    def _logged_readers(self) -> Iterator[Bystander]:
+        for table, reader in (entry for s in self._graph.evidence for entry in s.query_log):
+            columns = {column.lower() for column in reader.read.columns}
+            for _, change, name, label in self._subjects:
+                harmless = change.hazard in (Hazard.NONE, Hazard.COLUMN_ADDED)
+                elsewhere = change.column and columns and change.column.lower() not in columns
+                if not harmless and not elsewhere and self._graph.same(table, name):
+                    reason = f"read {change.column or label} in {reader.queries} logged queries"
+                    yield Bystander(
+                        id=reader.user, node_type="query_log", owner=None, via=label, reason=reason
+                    )
+
+    def _edges(self) -> tuple[Edge, ...]:
+        sources = [(subject.label, subject.name) for subject in self._subjects]
+        sources += [(node.id, name) for node in self._downstream.order for name in node.outputs]
+        columns: dict[tuple[str, str], set[str]] = {}
+        for source, name in sources:
+            for reader in self._downstream.readers[name]:
+                if reader.id != source:
+                    named = columns.setdefault((source, reader.id), set())
+                    for read in reader.reads:
+                        if read.uses and self._graph.same(read.table, name):
+                            named.update(use.column.lower() for use in read.uses)
+        return tuple(
+            Edge(source_id=source, target_id=target, columns=tuple(sorted(named)))
+            for (source, target), named in sorted(columns.items())
+        )
+
+    def _coverage(self) -> Coverage:
+        unread = Counter(f"its SQL {problem}" for problem in self._problems.values() if problem)
+        followed = (self._graph.nodes[key] for key, why in self._problems.items() if not why)
+        coarse = Counter(node.caveat for node in followed if node.caveat)
+        return Coverage(
+            by_column=len(self._problems) - unread.total() - coarse.total(),
+            by_table=coarse.total(),
+            untraced=unread.total(),
+            reasons=dict(sorted((unread + coarse).items())),
+        )
+
+
+def _summary(hits: Sequence[Hit]) -> str:
+    """What is said of a column tells more than what is said of the table, so it comes first."""
+    ranked = sorted({(not hit.mark.column, hit.reason) for hit in hits})
+    reasons = list(dict.fromkeys(reason for _, reason in ranked))
+    if len(reasons) > _REASONS_SHOWN:
+        reasons[_REASONS_SHOWN:] = [f"and {len(reasons) - _REASONS_SHOWN} more"]
+    return "; ".join(reasons)
+
+
+def _bystander(node: Node, via: str, reason: str) -> Bystander:
+    return Bystander(id=node.id, node_type=node.type, owner=node.owner, via=via, reason=reason)
+
+
+def _in_order(bystanders: Iterator[Bystander]) -> tuple[Bystander, ...]:
+    """Each once, with the first of its reasons."""
+    first: dict[str, Bystander] = {}
+    for bystander in sorted(bystanders, key=lambda one: (one.id, one.via, one.reason)):
+        first.setdefault(bystander.id, bystander)
+    return tuple(first.values())

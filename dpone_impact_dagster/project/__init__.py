@@ -1,0 +1,1 @@
+"""`impact.yaml` and all that it names: folders, manifests, targets and commands."""

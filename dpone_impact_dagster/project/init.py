@@ -1,0 +1,169 @@
+"""Looking around a team's repository, and writing a first `impact.yaml` for it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from dpone_impact_dagster.changes import is_migration_file
+from dpone_impact_dagster.dialects import dialect_for, engine_named
+from dpone_impact_dagster.evidence.store import write_whole
+from dpone_impact_dagster.impact.policy import Policy
+from dpone_impact_dagster.model.documents import read_document, read_text
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.project.config import EnvironmentConfig, ProjectConfig, TargetConfig
+from dpone_impact_dagster.project.manifests import Manifest, manifest_in
+from dpone_impact_dagster.project.project import PROJECT_FILE
+
+SCHEMA_FILE = ".dpone-impact/impact.schema.json"
+_FOREIGN = {"node_modules", "dbt_packages", "site-packages", "venv", "target", "build", "dist"}
+_NUMBERED = re.compile(r"(?i)v\d[\d._]*__.*|\d+[_.-].*")
+_LARGEST_MANIFEST = 1_000_000
+
+
+class Findings(Struct, kw_only=True):
+    """What the repository holds."""
+
+    migrations: list[Path] = []
+    manifests: list[Manifest] = []
+    dbt_manifests: list[Path] = []
+    engines: list[str] = []
+
+
+def write_project(root: Path, engine: str | None = None) -> Findings:
+    if (file := root / PROJECT_FILE).exists():
+        raise InputError(f"{file} exists already. Edit it, or remove it to start again.")
+    root = root.resolve()
+    found = _survey(root)
+    found.engines = [engine_named(engine, "--engine")] if engine else found.engines
+    try:
+        if not found.migrations:
+            found.migrations = [root / "migrations"]
+            found.migrations[0].mkdir(parents=True, exist_ok=True)
+        write_whole(root / SCHEMA_FILE, project_schema().encode())
+        write_whole(file, "\n".join(_lines(root, found)).encode() + b"\n")
+    except OSError as error:
+        raise InputError(f"{root}: cannot be written: {error.strerror}") from None
+    return found
+
+
+def project_schema() -> str:
+    """The JSON Schema of `impact.yaml`, made from the types that read it."""
+    (_, policy, target), parts = msgspec.json.schema_components(
+        (ProjectConfig, Policy, TargetConfig), ref_template="#/$defs/{name}"
+    )
+    for part in parts.values():
+        if part.get("type") == "object":
+            part["additionalProperties"] = False
+    # An environment's target is laid over the project's, so neither has to be whole.
+    parts[TargetConfig.__name__]["required"] = []
+    targets = {"type": "object", "additionalProperties": target}
+    parts[EnvironmentConfig.__name__]["properties"]["targets"] = targets
+    top = parts.pop(ProjectConfig.__name__)
+    top["properties"] |= {"targets": targets, "schema_impact": policy}
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": parts}
+    return json.dumps(schema | {"title": PROJECT_FILE}, indent=2) + "\n"
+
+
+def _survey(root: Path) -> Findings:
+    found = Findings()
+    dbt_sql: set[Path] = set()
+    for here, subfolders, names in os.walk(root):
+        folder = Path(here)
+        if "dbt_project.yml" in names:
+            dbt_sql |= _note_dbt_project(folder, found)
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if name[0] != "." and name not in _FOREIGN and folder / name not in dbt_sql
+        )
+        files = [folder / name for name in sorted(names)]
+        found.manifests += filter(None, map(_manifest, files))
+        inside = any(known in folder.parents for known in found.migrations)
+        if folder != root and not inside and _holds_migrations(folder.relative_to(root), files):
+            found.migrations.append(folder)
+    found.engines = list(dict.fromkeys([*found.engines, *(m.engine for m in found.manifests)]))
+    return found
+
+
+def _holds_migrations(folder: Path, files: list[Path]) -> bool:
+    named = any("migrat" in part.lower() for part in folder.parts)
+    likely = (f for f in files if named or (f.suffix == ".sql" and _NUMBERED.fullmatch(f.stem)))
+    return any(map(is_migration_file, likely))
+
+
+def _manifest(path: Path) -> Manifest | None:
+    with suppress(InputError, OSError):
+        small = path.suffix in (".yaml", ".yml") and path.stat().st_size < _LARGEST_MANIFEST
+        if small and re.search(r"(?m)^source:|^defaults:", read_text(path)):
+            return manifest_in(path)
+    return None
+
+
+def _note_dbt_project(folder: Path, found: Findings) -> set[Path]:
+    """Return the project's folders of SQL that is not a migration."""
+    settings = _mapping(folder / "dbt_project.yml")
+    manifest = folder / str(settings.get("target-path") or "target") / "manifest.json"
+    found.dbt_manifests.append(manifest)
+    if engine := _adapter(manifest, _mapping(folder / "profiles.yml").get(settings.get("profile"))):
+        found.engines.append(dialect_for(engine).engine)
+    usual = {"model": "models", "macro": "macros", "test": "tests", "analysis": "analyses"}
+    paths = (settings.get(f"{kind}-paths") or [default] for kind, default in usual.items())
+    return {folder / str(path) for listed in paths for path in listed}
+
+
+def _adapter(manifest: Path, profile: Any) -> str | None:
+    with suppress(OSError), manifest.open("rb") as file:
+        if named := re.search(rb'"adapter_type":\s*"(\w+)"', file.read(65536)):
+            return named[1].decode()
+    with suppress(AttributeError, KeyError, StopIteration, TypeError):
+        return str(next(iter(profile["outputs"].values()))["type"])
+    return None
+
+
+def _mapping(path: Path) -> dict[Any, Any]:
+    with suppress(InputError):
+        if isinstance(document := read_document(path), dict):
+            return document
+    return {}
+
+
+def _lines(root: Path, found: Findings) -> Iterator[str]:
+    def written(path: Path) -> str:
+        text = Path(os.path.relpath(path, root)).as_posix()
+        plain = re.fullmatch(r"[a-z][\w-]*[/.][\w./-]+|migrations", text, re.ASCII)
+        return text if plain else json.dumps(text, ensure_ascii=False)
+
+    yield f"# yaml-language-server: $schema={SCHEMA_FILE}"
+    yield "version: 1"
+    yield ""
+    yield "# Folders of .sql files and dpone packs."
+    yield "migrations:"
+    yield from (f"  - {written(folder)}" for folder in found.migrations)
+    if found.manifests:
+        yield "manifests:"
+        yield from (f"  - {written(manifest.path)}" for manifest in found.manifests)
+    yield ""
+    yield "# Planning needs no connection. To apply, give a target one, or `apply: external`."
+    yield "targets:" if found.engines else "# targets: {warehouse: {type: postgres}}"
+    for engine in found.engines:
+        name = "warehouse" if len(found.engines) == 1 else json.dumps(engine)
+        yield f"  {name}:"
+        yield f"    type: {engine if engine.isalpha() else json.dumps(engine)}"
+    yield ""
+    yield "schema_impact:"
+    yield "  # observe records what the gate would say, and blocks nothing. Then switch to gate."
+    yield "  mode: observe"
+    yield "  sources:"
+    yield f"    manifests: {'true' if found.manifests else 'false'}"
+    for number, manifest in enumerate(found.dbt_manifests):
+        yield f"    {'# ' if number else ''}dbt_manifest: {written(manifest)}"
+    yield "    # openlineage: lineage/events.jsonl"
+    yield "    # dagster: true     # the assets of the code location that runs the gate"
+    yield "    # database: true    # the views in the target's own catalog"

@@ -1,0 +1,284 @@
+"""One environment of a project: its folders, targets and evidence store."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes import is_migration_file, migration_name, natural_key
+from dpone_impact_dagster.dialects.dialect import engine_named
+from dpone_impact_dagster.evidence.contracts import CONTRACT_SUFFIX, in_force, taken_steps
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.store import Store
+from dpone_impact_dagster.model.documents import first_repeat, read_document
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.settings import read_settings, suggestion
+from dpone_impact_dagster.model.variables import expand_variables
+from dpone_impact_dagster.project.config import (
+    EnvironmentConfig,
+    Folder,
+    ProjectConfig,
+    TargetConfig,
+)
+from dpone_impact_dagster.project.manifests import (
+    Manifest,
+    beside,
+    manifest_in,
+    merged,
+    read_layer,
+)
+
+PROJECT_FILE = "impact.yaml"
+PROJECT_VARIABLE = "DPONE_IMPACT_PROJECT"
+ENVIRONMENT_VARIABLE = "DPONE_IMPACT_ENVIRONMENT"
+DEFAULT_ENVIRONMENT = "default"
+
+
+class MigrationFile(Struct, frozen=True):
+    name: str
+    path: Path
+    # The target that its folder names, if it does.
+    target: str | None = None
+
+    @property
+    def is_script(self) -> bool:
+        return self.path.suffix.lower() == ".sql"
+
+    @property
+    def is_contract(self) -> bool:
+        return self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
+
+
+class Project:
+    """With no `impact.yaml`, the working folder serves as a project that declares nothing."""
+
+    def __init__(
+        self,
+        file: Path | None = None,
+        environment: str | None = None,
+        connections: Mapping[str, Mapping[str, object]] | None = None,
+    ) -> None:
+        self.declared = file is not None
+        self.file = (file or Path(PROJECT_FILE)).resolve()
+        self.root = self.file.parent
+        document = (read_document(self.file) or {}) if file else {}
+        self.config = read_settings(document, ProjectConfig, self.file)
+        self.environment = self._chosen(environment or os.environ.get(ENVIRONMENT_VARIABLE))
+        self.settings = self.config.environments.get(self.environment, EnvironmentConfig())
+        block = self.config.schema_impact
+        self.defaults = None if block is None else read_layer(block, self.file, "schema_impact")
+        self.targets = self._targets(connections or {})
+        self._check_references()
+
+    @classmethod
+    def at(cls, path: Path, environment: str | None = None) -> "Project":
+        return cls(project_file(path), environment)
+
+    @classmethod
+    def around(cls, path: Path | None, environment: str | None = None) -> "Project":
+        """The project that the variable names, or that holds `path` or the working folder."""
+        if named := os.environ.get(PROJECT_VARIABLE):
+            return cls.at(Path(named), environment)
+        here = Path.cwd()
+        folders = (*(path.resolve().parents if path else ()), here, *here.parents)
+        return cls(nearest_project_file(folders), environment)
+
+    @property
+    def dagster_url(self) -> str:
+        url = self.settings.dagster_url or self.config.dagster_url or ""
+        return expand_variables(url, f"{self.file}: dagster_url").rstrip("/")
+
+    @cached_property
+    def store(self) -> Store:
+        return self.store_of(self.environment)
+
+    def store_of(self, environment: str) -> Store:
+        own = self.config.environments.get(environment, EnvironmentConfig()).evidence
+        location = own or self.config.evidence or ".dpone-impact/evidence"
+        if not own and environment != DEFAULT_ENVIRONMENT:
+            location = f"{location.rstrip('/')}/environments/{quote(environment, safe='')}"
+        location = expand_variables(location, f"{self.file}: evidence")
+        return Store(location if "://" in location else self.path(location))
+
+    def path(self, written: str) -> Path:
+        return beside(self.file, written)
+
+    def migrations(self) -> dict[str, MigrationFile]:
+        """By name, in the order in which they are applied."""
+        return self._migrations
+
+    @cached_property
+    def _migrations(self) -> dict[str, MigrationFile]:
+        found: dict[str, MigrationFile] = {}
+        scripts = (
+            MigrationFile(migration_name(path), path, folder.target)
+            for folder in self.folders("migrations")
+            for path in filter(is_migration_file, self._files(folder.path, "migrations"))
+        )
+        for file in (*scripts, *self.contract_files()):
+            if (other := found.setdefault(file.name, file)).path != file.path:
+                raise InputError(
+                    f"{other.path} and {file.path} have the same name, and a migration is known "
+                    "by its name. Rename one."
+                )
+        # Deleting a contract's file is a migration too.
+        for kept in (
+            in_force(taken_steps(History(self.store))).values() if self.config.contracts else ()
+        ):
+            found.setdefault(
+                kept.name, MigrationFile(kept.name, self.root / kept.path, kept.target)
+            )
+        return {name: found[name] for name in sorted(found, key=natural_key)}
+
+    def contract_files(self) -> list[MigrationFile]:
+        if not self.config.contracts:
+            return []
+        from dpone_impact_dagster.contracts import is_contract_file
+
+        return [
+            contract_file(path, folder.target)
+            for folder in self.folders("contracts")
+            for path in filter(is_contract_file, self._files(folder.path, "contracts"))
+        ]
+
+    def locate(self, given: str | Path) -> MigrationFile:
+        """Find a migration by its path or, inside a project, by its name."""
+        path = Path(given)
+        if path.is_file() and _may_be_contract(path):
+            listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
+            return next(listed, contract_file(path))
+        if not (self.declared or path.exists() or path.suffix.lower() in (".sql", ".json")):
+            raise InputError(
+                f"{given}: no such file. A migration's name is enough only inside a project, "
+                f"and there is no {PROJECT_FILE} here or above."
+            )
+        if path.is_file() or not self.declared or len(path.parts) > 1:
+            holding = [
+                f for f in self.folders("migrations") if self.path(f.path) in path.resolve().parents
+            ]
+            return MigrationFile(migration_name(path), path, holding[0].target if holding else None)
+        known = self.migrations()
+        if file := known.get(str(given)) or known.get(migration_name(path)):
+            return file
+        versions = self.names_of_version(str(given))
+        if len(versions) == 1:
+            return known[versions[0]]
+        hint = suggestion(given, versions or known)
+        raise InputError(f"{given}: no such file or migration. {hint}")
+
+    def names_of_version(self, version: str) -> list[str]:
+        """`V2` stands for `V2__note`, and not for `V20__amount`."""
+        return [n for n in self.migrations() if n.startswith((f"{version}_", f"{version}-"))]
+
+    def folders(self, key: str) -> list[Folder]:
+        return [Folder(f) if isinstance(f, str) else f for f in getattr(self.config, key)]
+
+    @cached_property
+    def manifests(self) -> list[Manifest]:
+        return [manifest for path in self.manifest_files() if (manifest := manifest_in(path))]
+
+    def manifest_files(self) -> list[Path]:
+        files = (
+            path for entry in self.config.manifests for path in self._files(entry, "manifests")
+        )
+        return [path for path in files if _is_document(path) and path != self.file]
+
+    def approval_files(self) -> list[Path]:
+        folder = self.config.approvals
+        # Git keeps no empty folder, so this one may not exist yet.
+        if not (folder and self.path(folder).exists()):
+            return []
+        return list(filter(_is_document, self._files(folder, "approvals")))
+
+    def _files(self, written: str, key: str) -> Iterator[Path]:
+        top = self.path(written)
+        if top.is_file():
+            yield top
+        elif not top.is_dir():
+            raise InputError(f"{self.file}: {key}: {top} does not exist")
+        for folder, subfolders, names in os.walk(top):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+    def _chosen(self, name: str | None) -> str:
+        known = list(self.config.environments)
+        if not self.declared or name in known:
+            return name or DEFAULT_ENVIRONMENT
+        if name is None and len(known) < 2:
+            return known[0] if known else DEFAULT_ENVIRONMENT
+        if name is None:
+            raise InputError(
+                f"{self.file} has the environments {', '.join(known)}. "
+                f"Pick one with --environment or {ENVIRONMENT_VARIABLE}."
+            )
+        if name == DEFAULT_ENVIRONMENT and not known:
+            return name
+        raise InputError(f"{self.file} has no environment {name!r}. {suggestion(name, known)}")
+
+    def _targets(self, connections: Mapping[str, Mapping[str, object]]) -> dict[str, TargetConfig]:
+        targets = {}
+        for name in {**self.config.targets, **self.settings.targets}:
+            under, over = self.config.targets.get(name, {}), self.settings.targets.get(name, {})
+            # Half of one environment's connection must never be mixed with half of another's.
+            block = merged({**under, "connection": None} if "connection" in over else under, over)
+            if isinstance(block.get("connection"), dict):
+                block.setdefault("type", block["connection"].get("type"))
+            key = f"environments.{self.environment}.targets" if over else "targets"
+            target = read_settings(block, TargetConfig, self.file, f"{key}.{name}")
+            connection = dict(connections[name]) if name in connections else target.connection
+            targets[name] = replace(
+                target,
+                type=engine_named(target.type, f"{self.file}: targets.{name}"),
+                connection=connection,
+            )
+        return targets
+
+    def _check_references(self) -> None:
+        for folder in (
+            f for key in ("migrations", "contracts", "conformed") for f in self.folders(key)
+        ):
+            if folder.target and folder.target not in self.targets:
+                hint = suggestion(folder.target, self.targets)
+                raise InputError(f"{self.file}: there is no target {folder.target!r}. {hint}")
+        environments = self.config.environments
+        for name, settings in environments.items():
+            if settings.after and settings.after not in environments.keys() - {name}:
+                hint = suggestion(settings.after, environments.keys() - {name})
+                raise InputError(f"{self.file}: environments.{name}.after: {hint}")
+        stores = (settings.evidence for settings in environments.values() if settings.evidence)
+        if shared := first_repeat(stores):
+            raise InputError(f"{self.file}: two environments share the evidence store {shared}")
+
+
+def contract_file(path: Path, target: str | None = None) -> MigrationFile:
+    name = re.sub(r"(?i)\.odcs$", "", path.stem) + CONTRACT_SUFFIX
+    return MigrationFile(name, path, target)
+
+
+def _may_be_contract(path: Path) -> bool:
+    # A pack is JSON too, and planning one should not wait for the import below.
+    if not _is_document(path) or (path.suffix.lower() == ".json" and is_migration_file(path)):
+        return False
+    from dpone_impact_dagster.contracts import is_contract_file
+
+    return is_contract_file(path)
+
+
+def project_file(path: Path) -> Path:
+    file = path / PROJECT_FILE if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"{file} does not exist. `dpone-impact init` writes one.")
+    return file
+
+
+def nearest_project_file(folders: Iterable[Path]) -> Path | None:
+    return next(filter(Path.is_file, (folder / PROJECT_FILE for folder in folders)), None)
+
+
+def _is_document(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml", ".json")

@@ -1,0 +1,1 @@
+"""Running a contract's checks in the warehouse, and acting on a breach."""

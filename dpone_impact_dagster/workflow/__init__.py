@@ -1,1 +1,0 @@
-"""The project, and the steps that both the command and Dagster call."""

@@ -1,0 +1,84 @@
+"""Whatever happens in whatever order, SQL runs exactly when a matching approval is current."""
+
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from dpone_impact_dagster.gate import decisions as deciding
+from dpone_impact_dagster.gate.attempts import Attempt
+from dpone_impact_dagster.gate.plans import plan_of, publish
+from tests.shop import COLUMNS, Shop
+
+PEOPLE = st.sampled_from(["ana", "ben"])
+DROPPED = st.sampled_from(["note", "amount"])
+
+
+class Gate(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.shop = Shop(Path(self.folder.name))
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self.readers = {"note": 0, "amount": 0}
+        # Each person's last word on each SQL: a rejection, or the graph and expiry approved.
+        self.words = {}
+        self.applied = None
+
+    def teardown(self):
+        self.folder.cleanup()
+
+    def open(self):
+        self.now += timedelta(seconds=1)
+        bench = self.shop.bench(clock=lambda: self.now)
+        return bench, bench.proposal("m")
+
+    @initialize(column=DROPPED)
+    def propose(self, column):
+        self.edit(column)
+
+    @rule(column=DROPPED)
+    def edit(self, column):
+        self.column = column
+        self.shop.migration("m", f"ALTER TABLE shop.orders DROP COLUMN {column}")
+
+    @rule(column=DROPPED)
+    def change_the_graph(self, column):
+        self.readers[column] += 1
+        self.shop.add_consumer(f"{column}{self.readers[column]}", "team", column)
+
+    @rule(by=PEOPLE, hours=st.sampled_from([1, 48]))
+    def approve(self, by, hours):
+        bench, proposal = self.open()
+        plan = plan_of(bench, proposal)
+        publish(bench, proposal, plan)
+        terms = deciding.Terms(by=by, expires=f"{hours}h")
+        deciding.keep_approval(bench, "m", deciding.draft_approval(bench, proposal, plan, terms))
+        self.words[self.column, by] = (dict(self.readers), self.now + timedelta(hours=hours))
+
+    @rule(by=PEOPLE, kind=st.sampled_from(["rejected", "revoked"]))
+    def respond(self, by, kind):
+        deciding.respond(*self.open(), kind, by, "a reason")
+        self.words[self.column, by] = kind
+
+    @rule()
+    def expire(self):
+        self.now += timedelta(hours=2)
+
+    @rule()
+    def apply(self):
+        outcome = Attempt(*self.open(), execute=True).run()
+        words = [word for (column, _), word in self.words.items() if column == self.column]
+        approved = "rejected" not in words and any(
+            word != "revoked" and word[0] == self.readers and word[1] > self.now for word in words
+        )
+        assert (outcome.status == "applied") == (approved and not self.applied)
+        self.applied = self.applied or (approved and self.column)
+        assert self.shop.columns() == [name for name in COLUMNS if name != self.applied]
+
+
+TestGate = Gate.TestCase
+TestGate.settings = settings(max_examples=40, stateful_step_count=20)
