@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from dpone_impact_dagster.contracts import read_contract
-from dpone_impact_dagster.gate.contracts.checks import Inspection
-from dpone_impact_dagster.project.contracts import home_of
+from dpone_impact_dagster.gate.inspection import Inspection
+from dpone_impact_dagster.project.contracts import contract_target
 from tests.contracts.documents import column, custom, document, enum
 from tests.engines import new_duckdb
 from tests.shop import Shop, write
@@ -70,9 +70,11 @@ def main():
         file = write(shop.root / "orders.odcs.yaml", CONTRACT)
 
         def checked():
-            bench, contract = shop.bench(clock=lambda: NOW), read_contract(file)
-            home = home_of(bench.project, contract)
-            return Inspection(bench=bench, contract=contract, home=home).check(contract.tables[0])
+            gate, contract = shop.gate(clock=lambda: NOW), read_contract(file)
+            inspection = Inspection(
+                contract=contract, target=contract_target(gate.project, contract)
+            )
+            return gate.contracts.checks.run(inspection)[0]
 
         def direct():
             with duckdb.connect(database.settings["path"], read_only=True) as connection:

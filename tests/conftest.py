@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.contracts.inbox import listening
+
 os.environ.update(
     DAGSTER_DISABLE_TELEMETRY="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", DO_NOT_TRACK="1"
 )
@@ -27,3 +29,10 @@ def shop(tmp_path):
     from tests.shop import Shop
 
     return Shop(tmp_path / "a shop")
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with listening() as server:
+        yield server

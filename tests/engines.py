@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.targets import connection_from, open_target
 from tests.needs import missing
 
@@ -62,7 +63,7 @@ class Database:
     def columns(self, table):
         """The column names of `schema.table`, or None if there is no such table."""
         with self.open() as target:
-            shape = target.shape(target.dialect.table(table.split(".")))
+            shape = target.shape(table_of(table.split(".")))
         return shape and [column.name for column in shape.columns]
 
 

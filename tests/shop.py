@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from dpone_impact_dagster.cli.app import run
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate.service import Gate
 from dpone_impact_dagster.project.manifests import merged
 from dpone_impact_dagster.project.project import Project
 from tests.engines import new_duckdb
@@ -94,8 +94,8 @@ class Shop:
     def migration(self, name, sql):
         return write(self.root / "migrations" / f"{name}.sql", sql)
 
-    def bench(self, environment=None, **options):
-        return Workbench(Project.at(self.root, environment), **options)
+    def gate(self, environment=None, **options):
+        return Gate(Project.at(self.root, environment), **options)
 
     def cli(self, *arguments):
         return cli(*arguments, cwd=self.root)

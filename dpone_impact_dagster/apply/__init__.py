@@ -1,7 +1,7 @@
 """Running a migration exactly once: the ledger, steps and recovery, probes, rehearsal."""
 
 from dpone_impact_dagster.apply.rehearsal.trial import rehearse
-from dpone_impact_dagster.apply.run.applier import apply_migration, check_phase, preview
+from dpone_impact_dagster.apply.run.applier import apply_migration, preview
 from dpone_impact_dagster.apply.run.corrections import abandon, mark_applied, settle
 from dpone_impact_dagster.apply.run.reports import progress
 from dpone_impact_dagster.apply.run.rollback import rollback_migration
@@ -9,7 +9,6 @@ from dpone_impact_dagster.apply.run.rollback import rollback_migration
 __all__ = [
     "abandon",
     "apply_migration",
-    "check_phase",
     "mark_applied",
     "preview",
     "progress",

@@ -147,6 +147,8 @@ class Alteration(TableAction, frozen=True):
     detail: str | None = None
     # The table that a partition comes from or goes to.
     other: TableName | None = None
+    # The new key of `change_layout`.
+    value: str | None = None
 
 
 class ObjectChange(Action, frozen=True):

@@ -5,7 +5,7 @@ A rule's id is the change's `kind`, and the title of its section in `docs/change
 
 from msgspec import Struct
 
-from dpone_impact_dagster.model.changes import Change, Hazard, Risk
+from dpone_impact_dagster.model.changes import Change, Hazard, LayoutPart, Risk
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 _BREAKS = (Risk.COMPATIBILITY_BREAKING,)
@@ -310,7 +310,8 @@ def change_for(
     return Change(
         kind=kind,
         table=table,
-        summary=rule.summary.format_map(words) + ", and what depends on it" * cascade,
+        summary=rule.summary.format_map(words) + (", and what depends on it" if cascade else ""),
+        layout=detail if isinstance(detail, LayoutPart) else None,
         hazard=rule.hazard,
         risks=rule.risks,
         column=column,

@@ -1,5 +1,6 @@
 """How one shape of a table differs from another."""
 
+import re
 from collections.abc import Iterator
 
 from dpone_impact_dagster.changes import actions as act
@@ -7,8 +8,8 @@ from dpone_impact_dagster.changes.parsing.cursor import Unreadable
 from dpone_impact_dagster.changes.parsing.definitions import column_type, default_of
 from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.changes.rules import change_for
-from dpone_impact_dagster.dialects import Dialect, canonical_type, tokenize, unquote
-from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.dialects import Dialect, tokenize, unquote
+from dpone_impact_dagster.model.changes import Change, LayoutPart
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 
 
@@ -28,8 +29,7 @@ def column_differences(
 ) -> Iterator[act.TableAction]:
     """The actions that would turn the old columns into the new."""
     before, after = ({c.name: c for c in shape.columns} for shape in (old, new))
-    # On ClickHouse it is the type that admits NULL.
-    flagged = dialect.engine != "clickhouse"
+    flagged = not dialect.null_in_type
     yield from (act.DropColumn(table, name) for name in before if name not in after)
     for name, column in after.items():
         type_, default = _declared(column.type, dialect)
@@ -38,7 +38,7 @@ def column_differences(
             yield act.AddColumn(table, act.ColumnDefinition(name, type_, required, default))
             continue
         old_type, _ = _declared(before[name].type, dialect)
-        if canonical_type(type_, dialect) != canonical_type(old_type, dialect):
+        if not dialect.same_type(type_, old_type):
             yield act.ChangeType(table, name, type_)
         if flagged and column.nullable != before[name].nullable:
             loosened = act.Alteration(table, "drop_not_null", name)
@@ -53,38 +53,47 @@ def moved_column(old: TableShape, new: TableShape) -> str | None:
     return next((now for was, now in pairs if was != now), None)
 
 
+def differing_parts(
+    old: TableShape, new: TableShape, dialect: Dialect
+) -> Iterator[tuple[LayoutPart, str | None, str | None]]:
+    before, after = _layout(old), _layout(new)
+    for part in LayoutPart:
+        if _plain(before[part], dialect) != _plain(after[part], dialect):
+            yield part, before[part], after[part]
+
+
 def layout_differences(
     table: TableName, old: TableShape, new: TableShape, dialect: Dialect, *, complete: bool
 ) -> Iterator[Change]:
     """Unless `new` is `complete`, what it leaves out stays as it was."""
-    before, after = _layout(old), _layout(new)
-    for part, value in after.items():
-        if (value or complete) and _plain(value, dialect) != _plain(before[part], dialect):
-            if part != "TTL":
-                yield change_for(
-                    "change_layout", table, before=before[part], after=value, detail=part
-                )
-            elif value:
-                yield change_for("expire_rows", table, after=value, detail="a TTL")
+    for part, before, after in differing_parts(old, new, dialect):
+        if part != LayoutPart.TTL and (after or complete):
+            yield change_for("change_layout", table, before=before, after=after, detail=part)
+        elif after:
+            yield change_for("expire_rows", table, after=after, detail="a TTL")
 
 
-def _layout(shape: TableShape) -> dict[str, str | None]:
+def _layout(shape: TableShape) -> dict[LayoutPart, str | None]:
     # A primary key that repeats the sort key says nothing more.
     sort_key, primary_key = (
         ", ".join(k).replace("`", "") for k in (shape.order_by, shape.primary_key)
     )
     return {
-        "engine": shape.engine,
-        "sort key": sort_key or None,
-        "primary key": primary_key if primary_key not in ("", sort_key) else None,
-        "partition key": shape.partition_by,
-        "TTL": shape.ttl,
+        LayoutPart.ENGINE: shape.engine,
+        LayoutPart.SORT_KEY: sort_key or None,
+        LayoutPart.PRIMARY_KEY: primary_key if primary_key not in ("", sort_key) else None,
+        LayoutPart.PARTITION_KEY: shape.partition_by,
+        LayoutPart.TTL: shape.ttl,
     }
 
 
 def _plain(expression: str | None, dialect: Dialect) -> list[str]:
-    tokens = tokenize(expression or "", dialect)
-    return [unquote(t, dialect) for t in tokens if t.kind != "comment" and t.key not in ("(", ")")]
+    """Without what a catalog prints otherwise than a person writes it."""
+    sql = re.sub(r"(?i)\bINTERVAL\s+(\d+)\s+([a-z]+?)s?\b", r"toInterval\2(\1)", expression or "")
+    sql = re.sub(r"(?i)\btoInterval[a-z]+", lambda call: call[0].lower(), sql)
+    idle = ("(", ")", "TUPLE", "DELETE")
+    tokens = (t for t in tokenize(sql, dialect) if t.kind != "comment" and t.key not in idle)
+    return [unquote(token, dialect) for token in tokens]
 
 
 def _declared(text: str, dialect: Dialect) -> tuple[str, str | None]:

@@ -1,18 +1,19 @@
 """A migration's statements, each with what it does."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec import Struct
 
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes import parse_statement
-from dpone_impact_dagster.dialects import Dialect, tokenize, unquote
+from dpone_impact_dagster.changes.parsing import parse_statement
+from dpone_impact_dagster.dialects import Dialect, dialect_for, tokenize, unquote
 from dpone_impact_dagster.model.migration import Migration, Statement
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.targets import Target
 
 ROLLBACK_PHASE = "rollback"
+_NOWHERE = TableName("")
 WRITES = (act.Insert, act.Update, act.Delete, act.Truncate)
 MOVES = (act.RenameTable, act.ExchangeTables)
 TRACELESS = (act.Query, act.SessionSetting, act.Transaction)
@@ -20,20 +21,24 @@ TRACELESS = (act.Query, act.SessionSetting, act.Transaction)
 A = TypeVar("A", bound=act.Action)
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class Step(Struct, frozen=True, kw_only=True, dict=True):
     number: int
     name: str
     phase: str
     sql: str
     validates: bool
     actions: tuple[act.Action, ...]
-    # Every word and quoted name in the SQL, in lower case.
-    words: frozenset[str]
+    dialect: Dialect
     # Where a name without a schema is taken to be, before the session exists to be asked.
     home: TableName
 
     def __str__(self) -> str:
         return f"step {self.number} ({self.name})"
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Every word and quoted name in the SQL, in lower case."""
+        return words_in(self.sql, self.dialect)
 
     def each(self, kind: type[A]) -> list[A]:
         return [action for action in self.actions if isinstance(action, kind)]
@@ -81,12 +86,14 @@ def statements_of(migration: Migration) -> Iterator[tuple[str, Statement, bool]]
         yield from ((phase.name, statement, True) for statement in phase.validations)
 
 
-def steps_of(target: Target, migration: Migration) -> list[Step]:
-    return _read(target, statements_of(migration))
+def migration_steps(migration: Migration, home: TableName = _NOWHERE) -> list[Step]:
+    """`home` is where the target puts a table whose name has no schema."""
+    return _read(dialect_for(migration.engine), home, statements_of(migration))
 
 
-def rollback_steps(target: Target, migration: Migration) -> list[Step]:
-    return _read(target, ((ROLLBACK_PHASE, s, False) for s in migration.rollback))
+def rollback_steps(migration: Migration, home: TableName) -> list[Step]:
+    statements = ((ROLLBACK_PHASE, statement, False) for statement in migration.rollback)
+    return _read(dialect_for(migration.engine), home, statements)
 
 
 def words_in(sql: str, dialect: Dialect) -> frozenset[str]:
@@ -99,8 +106,10 @@ def between(steps: Sequence[Step], first: Step, last: Step) -> list[Step]:
     return [step for step in steps if first.number < step.number < last.number]
 
 
-def _read(target: Target, statements: Iterable[tuple[str, Statement, bool]]) -> list[Step]:
-    steps, home = [], target.home()
+def _read(
+    dialect: Dialect, home: TableName, statements: Iterable[tuple[str, Statement, bool]]
+) -> list[Step]:
+    steps = []
     for phase, statement, validates in statements:
         step = Step(
             number=statement.number,
@@ -108,8 +117,8 @@ def _read(target: Target, statements: Iterable[tuple[str, Statement, bool]]) -> 
             phase=phase,
             sql=statement.sql,
             validates=validates,
-            actions=tuple(parse_statement(statement.sql, target.dialect)),
-            words=words_in(statement.sql, target.dialect),
+            actions=tuple(parse_statement(statement.sql, dialect)),
+            dialect=dialect,
             home=home,
         )
         steps.append(step)

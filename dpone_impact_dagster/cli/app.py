@@ -77,6 +77,7 @@ def run(arguments: Sequence[str]) -> int:
         say(f"{'Refused' if error.exit_code == 2 else 'Error'}: {error}")
         return error.exit_code
     except typer.Abort:
+        say("Interrupted. `dpone-impact status` says where each migration stands.")
         return 1
     except BrokenPipeError:
         return 1

@@ -1,4 +1,4 @@
-"""`apply`, `rollback` and `rehearse`. Each imports the code that runs SQL only when called."""
+"""`apply`, `rollback` and `rehearse`."""
 
 from collections.abc import Sequence
 from textwrap import shorten
@@ -7,9 +7,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.opening import hints, opened
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, say
-from dpone_impact_dagster.cli.setting import hints, opened
+from dpone_impact_dagster.gate import Request
 from dpone_impact_dagster.model.execution import Outcome, StepReport
 from dpone_impact_dagster.report.page import Block, Notes
 from dpone_impact_dagster.report.results import (
@@ -37,18 +38,19 @@ def apply(
     output: flag.OutputFile = None,
 ) -> None:
     """Judge a migration again under the target's lock, then run what is left of it, once."""
-    from dpone_impact_dagster.gate.attempts import Attempt
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         refuse_to_overwrite(output, *approvals or ())
-        attempt = Attempt(bench, proposal, execute, approvals or (), phase, _show_step)
-        outcome = attempt.run()
+        request = Request(
+            execute=execute, phase=phase, approval_files=approvals or (), on_step=_show_step
+        )
+        outcome, review = gate.apply(proposal, request)
         more: list[Block] = []
-        if attempt.plan and attempt.verdict and attempt.verdict.blockers:
+        if review and review.verdict.blockers:
             step = "Review it with `dpone-impact plan`, which shows how to approve it."
-            more = [consumers_listing(attempt.plan), Notes("Next", [step])]
+            more = [consumers_listing(review.plan), Notes("Next", [step])]
         finish(out, "apply", outcome, more)
 
 
@@ -65,12 +67,13 @@ def rollback(
     output: flag.OutputFile = None,
 ) -> None:
     """Run a migration's own rollback, while that is still possible."""
-    from dpone_impact_dagster.gate.baselines import roll_back
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        finish(out, "rollback", roll_back(bench, proposal, flag.operator(by), execute=execute))
+        gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        finish(
+            out, "rollback", gate.records.roll_back(proposal, flag.operator(by), execute=execute)
+        )
 
 
 def rehearse(
@@ -85,12 +88,11 @@ def rehearse(
     output: flag.OutputFile = None,
 ) -> None:
     """Run a migration in a scratch copy, and see which consumers really fail."""
-    from dpone_impact_dagster.gate import rehearsals as rehearsing
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        rehearsal = rehearsing.rehearse(bench, proposal, sample_rows)
+        gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        rehearsal = gate.rehearse(proposal, sample_rows)
         out.show(
             rehearsal_document(proposal.name, rehearsal),
             lambda: rehearsal_page(proposal.name, rehearsal),

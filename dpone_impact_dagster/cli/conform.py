@@ -1,18 +1,16 @@
 """The `conform` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.opening import gate_near, hints
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, save, say
-from dpone_impact_dagster.cli.setting import hints, workbench
+from dpone_impact_dagster.conform.remedies import Remedy
 from dpone_impact_dagster.report.page import Listing, Notes, Page
-
-if TYPE_CHECKING:
-    from dpone_impact_dagster.gate.remedies import Remedy
 
 _SPEC = "A conform spec, a contract's new version, or a migration that renames or drops columns."
 
@@ -33,12 +31,11 @@ def conform(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Write the migration that serves consumers across a breaking change."""
-    from dpone_impact_dagster.gate.remedies import remedy_for
 
     with Output(format) as out:
         catalog = catalog or (output and output.with_name(f"{output.stem}.catalog.odcs.yaml"))
-        bench, known = workbench(spec, environment), hints(None, engine, target_connection)
-        remedy = remedy_for(bench, spec, known)
+        gate, known = gate_near(spec, environment), hints(None, engine, target_connection)
+        remedy = gate.contracts.remedies.write(spec, known)
         for file in (output, catalog):
             refuse_to_overwrite(file, spec, target_connection, *remedy.contract_files)
         written = {}
@@ -67,7 +64,7 @@ def conform(
         out.show(document, lambda: _page(remedy, written))
 
 
-def _page(remedy: "Remedy", written: dict[str, str]) -> Page:
+def _page(remedy: Remedy, written: dict[str, str]) -> Page:
     catalog = [("Catalog", written["catalog"])] if "catalog" in written else []
     return Page(
         f"Wrote {written['migration']}",

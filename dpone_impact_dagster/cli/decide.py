@@ -1,39 +1,46 @@
 """`approve`, `reject`, `revoke` and `acknowledge`."""
 
+import json
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
+import typer
 import yaml
+from msgspec.structs import replace
 from typer import Option
 
 from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.opening import hints, opened
 from dpone_impact_dagster.cli.options import Format
-from dpone_impact_dagster.cli.output import Output, as_json, refuse_to_overwrite, save
-from dpone_impact_dagster.cli.setting import hints, if_writable, opened
-from dpone_impact_dagster.gate.decisions import (
-    Terms,
-    draft_approval,
-    has_decided,
-    keep_approval,
-    require_seen,
-    respond,
+from dpone_impact_dagster.cli.output import (
+    Output,
+    as_json,
+    at_terminal,
+    refuse_to_overwrite,
+    save,
+    say,
+    show_on_stderr,
 )
-from dpone_impact_dagster.gate.notices import announce
-from dpone_impact_dagster.gate.plan_files import read_handed
-from dpone_impact_dagster.gate.plans import plan_of, publish
-from dpone_impact_dagster.gate.verdicts import verdict_on
-from dpone_impact_dagster.model.errors import InputError, Refusal
+from dpone_impact_dagster.gate import Gate, HandedPlan, Proposal, Seen, Terms, read_handed
+from dpone_impact_dagster.impact.decisions import Approval, ResponseKind
+from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.report.page import Notes, Page
-from dpone_impact_dagster.report.review import verdict_page
+from dpone_impact_dagster.report.review import plan_page, verdict_page
 
 
 def approve(
     by: flag.By,
     migration: flag.Named = None,
     pack: flag.Pack = None,
+    plan_id: Annotated[
+        str | None,
+        Option(metavar="ID", help="Approve only this plan; 12 digits of its id will do."),
+    ] = None,
     impact: flag.Impact = None,
     risks: Annotated[
         list[str] | None,
@@ -66,24 +73,11 @@ def approve(
 ) -> None:
     """Approve the plan that you reviewed, and no other."""
     with Output(format) as out:
-        handed = read_handed(impact) if impact else None
-        environment = environment or (handed.plan.environment if handed and handed.plan else None)
-        known = hints(manifest, engine, handed=handed)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        if not (bench.project.declared or (handed and output)):
+        name = flag.the_migration(migration, pack)
+        gate, proposal, handed = _opened(name, impact, environment, manifest, engine, output)
+        if not (gate.project.declared or (handed and output)):
             raise InputError("Outside a project, approve needs --impact and --output.")
-        refuse_to_overwrite(output, impact, sign)
-        plan = plan_of(bench, proposal)
-        if handed and (mismatch := handed.mismatch(plan)):
-            raise Refusal(mismatch[0].message, code=mismatch[0].code)
-        if not handed:
-            seen = bench.history.latest_plan(proposal.name)
-            if seen is None:
-                raise Refusal(
-                    f"Review {proposal.name} first: run `dpone-impact plan`.",
-                    code="schema_impact.not_reviewed",
-                )
-            require_seen(bench, plan, seen.pack_id, seen.impact_plan_id)
+        refuse_to_overwrite(output, sign)
         terms = Terms(
             by=by,
             risks=tuple(risks or ()),
@@ -95,37 +89,22 @@ def approve(
             reason=reason,
             key=sign,
         )
-        approval = draft_approval(bench, proposal, plan, terms)
-        document = approval.document()
-        if output:
-            is_json = output.suffix.lower() == ".json"
-            save(output, as_json(document) if is_json else _as_yaml(document))
-        with if_writable() if output else nullcontext():
-            publish(bench, proposal, plan)
-            keep_approval(bench, proposal.name, approval)
-            if emergency:
-                announce(bench, proposal, plan, "emergency", f"{by}: {reason}")
-
-        def page() -> Page:
-            verdict = verdict_on(
-                bench,
-                proposal,
-                plan,
-                approval_files=[output] if output and output.is_file() else [],
-            )
-            standing = verdict_page(
-                plan, verdict, [f"The approval is in {output}."] if output else []
-            )
-            return msgspec.structs.replace(
-                standing, headline=f"Approved by {by}. {standing.headline}"
-            )
-
-        out.show(document, page)
+        seen = Seen(plan_file=handed, plan_id=plan_id, confirm=_confirm if at_terminal() else None)
+        approval, review = gate.approve(
+            proposal, terms, seen, partial(_save, output) if output else None
+        )
+        if review.unrecorded:
+            say(f"Not recorded. {review.unrecorded.message}")
+        page = verdict_page(
+            review.plan, review.verdict, [f"The approval is in {output}."] if output else []
+        )
+        out.show(
+            approval.document(),
+            lambda: replace(page, headline=f"Approved by {by}. {page.headline}"),
+        )
 
 
-def _responder(
-    kind: Literal["rejected", "revoked", "acknowledged"], name: str, summary: str
-) -> Callable[..., None]:
+def _responder(kind: ResponseKind, name: str, summary: str) -> Callable[..., None]:
     def command(
         by: flag.By,
         migration: flag.Named = None,
@@ -139,22 +118,10 @@ def _responder(
         output: flag.OutputFile = None,
     ) -> None:
         with Output(format, output) as out:
-            handed = read_handed(impact) if impact else None
-            environment = environment or (
-                handed.plan.environment if handed and handed.plan else None
-            )
-            known = hints(manifest, engine, handed=handed)
-            bench, proposal = opened(
-                flag.the_migration(migration, pack), environment, known, output
-            )
-            refuse_to_overwrite(output, impact)
-            notes = []
-            if kind == "revoked" and not has_decided(bench, proposal.pack_id, by):
-                notes.append(
-                    f"No decision by {by} is on record, and revoking withdraws only one's own. "
-                    "To stop the migration whoever approved it, reject it."
-                )
-            response = respond(bench, proposal, kind, by, reason)
+            given = flag.the_migration(migration, pack)
+            gate, proposal, _ = _opened(given, impact, environment, manifest, engine, output)
+            response, doubts = gate.respond(proposal, kind, by, reason)
+            notes = [doubt.message for doubt in doubts]
             document = {
                 "command": name,
                 "status": kind,
@@ -162,7 +129,7 @@ def _responder(
                 **msgspec.to_builtins(response),
                 "notes": notes,
             }
-            facts = [("pack_id", proposal.pack_id), ("Recorded in", bench.project.store.location)]
+            facts = [("pack_id", proposal.pack_id), ("Recorded in", gate.project.store.location)]
             headline = f"{proposal.name}: {kind} by {response.by}"
             out.show(
                 document, lambda: Page(headline, "plain", facts, [Notes("Notes", notes, "warning")])
@@ -181,6 +148,29 @@ acknowledge = _responder(
 )
 
 
-def _as_yaml(document: object) -> str:
-    builtins = msgspec.json.decode(msgspec.json.encode(document))
-    return yaml.safe_dump(builtins, sort_keys=False, allow_unicode=True, width=1000)
+def _opened(
+    migration: str,
+    impact: Path | None,
+    environment: str | None,
+    manifest: Path | None,
+    engine: str | None,
+    output: Path | None,
+) -> tuple[Gate, Proposal, HandedPlan | None]:
+    handed = read_handed(impact) if impact else None
+    if handed and handed.plan:
+        environment = environment or handed.plan.environment
+    refuse_to_overwrite(output, impact)
+    return *opened(migration, environment, hints(manifest, engine, handed=handed), output), handed
+
+
+def _confirm(plan: Plan) -> bool:
+    show_on_stderr(plan_page(plan))
+    return typer.confirm(f"Approve this plan, {short(plan.impact_plan_id)}?", err=True)
+
+
+def _save(file: Path, approval: Approval) -> Path:
+    text = as_json(approval.document())
+    if file.suffix.lower() != ".json":
+        text = yaml.safe_dump(json.loads(text), sort_keys=False, allow_unicode=True, width=1000)
+    save(file, text)
+    return file

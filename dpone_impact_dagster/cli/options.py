@@ -1,11 +1,13 @@
 """The flags that several commands share."""
 
+import getpass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from dpone_impact_dagster.gate import person_named
 from dpone_impact_dagster.model.errors import InputError
 
 
@@ -60,9 +62,7 @@ def the_migration(named: str | None, pack: str | None) -> str:
 
 
 def operator(given: str | None) -> str:
-    import getpass
-
     try:
-        return given or getpass.getuser()
+        return person_named(given or getpass.getuser())
     except (KeyError, OSError):
         raise InputError("Say who you are with --by.") from None

@@ -10,7 +10,7 @@ from types import TracebackType
 import msgspec
 
 from dpone_impact_dagster.cli.options import Format
-from dpone_impact_dagster.evidence.store import write_whole
+from dpone_impact_dagster.model.documents import write_whole
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.report.page import Page, printable
 
@@ -90,6 +90,17 @@ def refuse_to_overwrite(output: Path | None, *inputs: Path | None) -> None:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def at_terminal() -> bool:
+    """Whether a person can be asked."""
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def show_on_stderr(page: Page) -> None:
+    from dpone_impact_dagster.report.terminal import as_text
+
+    print(as_text(page, columns=shutil.get_terminal_size().columns), file=sys.stderr)
 
 
 def _print(text: str) -> None:

@@ -1,5 +1,6 @@
 """`mark-applied`, `abandon`, `settle`, `unlock` and `snapshot`."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -7,13 +8,15 @@ from typer import Option
 
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.apply import finish
+from dpone_impact_dagster.cli.opening import gate_near, hints, opened, project_near
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
-from dpone_impact_dagster.cli.setting import hints, opened, workbench
-from dpone_impact_dagster.model.errors import InputError, Refusal
-from dpone_impact_dagster.model.settings import suggestion
-from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.gate import EvidenceSources
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.wording import counted, listed, suggestion
+from dpone_impact_dagster.project.connections import connect
 from dpone_impact_dagster.report.page import Notes, Page
+from dpone_impact_dagster.targets import Target, open_target, read_connection
 
 
 def mark_applied(
@@ -35,30 +38,18 @@ def mark_applied(
     output: flag.OutputFile = None,
 ) -> None:
     """Record work that was done by other means, so that it is never run or waited for."""
-    from dpone_impact_dagster.gate import baselines as books
 
     with Output(format, output) as out:
         if sum(map(bool, (migration, pack, through, dpone_ledger))) != 1:
             raise InputError("Name one migration, or give --through or --dpone-ledger.")
-        bench = workbench(migration or pack, environment)
+        gate = gate_near(migration or pack, environment)
         known, who = hints(manifest, engine, target_connection), flag.operator(by)
-        refuse_to_overwrite(output, manifest, target_connection, dpone_ledger, bench.project.file)
+        refuse_to_overwrite(output, manifest, target_connection, dpone_ledger, gate.project.file)
         if one := migration or pack:
-            file = bench.project.locate(one)
+            file = gate.project.locate(one)
             refuse_to_overwrite(output, file.path)
-            finish(out, "mark-applied", books.mark_applied(bench, file, known, who, reason))
-        if not bench.project.declared:
-            raise InputError(
-                "This needs a project, to know the migrations. Run `dpone-impact init`."
-            )
-        if dpone_ledger:
-            files, notes = books.in_dpone_ledger(bench, dpone_ledger)
-        else:
-            files, notes = books.baseline(bench, through or ""), []
-        for file in files:
-            if refused := books.mark_applied(bench, file, known, who, reason).blockers:
-                raise Refusal(f"{file.name}: {refused[0].message}", code=refused[0].code)
-        names = [file.name for file in files]
+            finish(out, "mark-applied", gate.records.mark_applied(file, known, who, reason))
+        names, notes = gate.records.baseline(through, dpone_ledger, known, who, reason)
         document = {
             "command": "mark-applied",
             "status": "marked_applied",
@@ -85,12 +76,16 @@ def abandon(
     output: flag.OutputFile = None,
 ) -> None:
     """Retire a migration that will not be finished, and list what it left behind."""
-    from dpone_impact_dagster.gate import baselines as books
 
     with Output(format, output) as out:
-        known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        finish(out, "abandon", books.abandon(bench, proposal, by, reason))
+        name, by = flag.the_migration(migration, pack), flag.operator(by)
+        gate = gate_near(name, environment)
+        if (deleted := gate.statuses.deleted(name)) and not deleted.stage.finished:
+            finish(out, "abandon", gate.records.abandon_deleted(deleted, by, reason))
+        gate, proposal = opened(
+            name, environment, hints(manifest, engine, target_connection), output
+        )
+        finish(out, "abandon", gate.records.abandon(proposal, by, reason))
 
 
 def settle(
@@ -109,12 +104,11 @@ def settle(
     output: flag.OutputFile = None,
 ) -> None:
     """After "outcome unknown", say whether the interrupted step ran."""
-    from dpone_impact_dagster.gate import baselines as books
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        finish(out, "settle", books.settle(bench, proposal, step, ran, flag.operator(by)))
+        gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        finish(out, "settle", gate.records.settle(proposal, step, ran, flag.operator(by)))
 
 
 def unlock(
@@ -127,23 +121,22 @@ def unlock(
     output: flag.OutputFile = None,
 ) -> None:
     """Free the lock of an applier that has died."""
-    from dpone_impact_dagster import targets
-    from dpone_impact_dagster.project.connections import connection_of
 
     with Output(format, output) as out:
         refuse_to_overwrite(output, target_connection)
+        session: AbstractContextManager[Target]
         if target_connection:
-            connection = targets.read_connection(target_connection)
+            session = open_target(read_connection(target_connection))
         else:
-            project = workbench(None, environment).project
+            project = project_near(None, environment)
             name = target or (next(iter(project.targets)) if len(project.targets) == 1 else "")
             if name not in project.targets:
                 hint = suggestion(name, project.targets) if project.targets else ""
                 raise InputError(
                     f"Pass --target-connection, or a project's --target. {hint}".strip()
                 )
-            connection = connection_of(project, name, project.targets[name])
-        with targets.open_target(connection) as database:
+            session = connect(project, project.targets[name])
+        with session as database:
             result = database.unlock()
         out.show({"command": "unlock", "result": result}, lambda: Page(result))
 
@@ -155,10 +148,10 @@ def snapshot(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Save the views and keys in each target's catalog, for `sources.database`."""
-    from dpone_impact_dagster.gate.catalogs import save_catalogs
 
     with Output(format) as out:
-        saved = save_catalogs(workbench(manifest, environment), manifest, target_connection)
+        sources = EvidenceSources(project_near(manifest, environment))
+        saved = sources.save_catalogs(manifest, target_connection)
         out.show(
             {"command": "snapshot", "saved": saved},
             lambda: Page("Saved the catalog", "good", list(saved.items())),

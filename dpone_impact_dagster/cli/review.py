@@ -2,32 +2,34 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.cli import options as flag
+from dpone_impact_dagster.cli.opening import hints, opened, project_near
 from dpone_impact_dagster.cli.options import Format
-from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
-from dpone_impact_dagster.cli.setting import hints, if_writable, opened, workbench
-from dpone_impact_dagster.gate.consumers import readers_of
-from dpone_impact_dagster.gate.ordering import is_finished
-from dpone_impact_dagster.gate.plan_files import embed as embed_plan
-from dpone_impact_dagster.gate.plan_files import plan_document, read_handed
-from dpone_impact_dagster.gate.plans import approval_link, plan_of, publish
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.gate.verdicts import observe, verdict_on
-from dpone_impact_dagster.impact.plan import Findings, Plan, codes
-from dpone_impact_dagster.impact.verdict import Verdict, gate_document
+from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, say
+from dpone_impact_dagster.gate import (
+    EvidenceSources,
+    Gate,
+    Review,
+    embed_plan,
+    plan_document,
+    read_handed,
+)
+from dpone_impact_dagster.impact.plan import Findings, codes
+from dpone_impact_dagster.impact.verdict import gate_document
+from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.project.project import DEFAULT_ENVIRONMENT
 from dpone_impact_dagster.report.page import Page
 from dpone_impact_dagster.report.readers import readers_page
 from dpone_impact_dagster.report.review import plan_page, verdict_page
-
-_LINK, _DONE = "Or in Dagster", "Nothing to approve"
 
 
 def plan(
@@ -44,28 +46,19 @@ def plan(
 ) -> None:
     """Show what a migration changes, who it hurts, and what needs approval."""
     with Output(format, output, has_html=True) as out:
-        bench, proposal = opened(
+        service, proposal = opened(
             flag.the_migration(migration, pack), environment, hints(manifest, engine), output
         )
-        made = plan_of(bench, proposal)
+        review = service.plan(proposal, keep=bool(output))
+        made, document = review.plan, None
         if embed:
             embed_plan(proposal, made)
-        if bench.project.declared or output:
-            with if_writable():
-                publish(bench, proposal, made)
-                if bench.project.declared and not proposal.policy.enforced:
-                    observe(bench, made, verdict_on(bench, proposal, made))
-        saved = output if format == Format.JSON else None
-        steps = _how_to_approve(bench, proposal, made, saved) if made.status == "planned" else {}
-        out.show(
-            plan_document(
+        if format == Format.JSON:
+            document = plan_document(
                 made, proposal.manifest, output.parent if output else Path(), for_dpone=embed
             )
-            if format == Format.JSON
-            else None,
-            lambda: _with_graph(plan_page(made, _labelled(steps)), made, format),
-            lambda: _html(bench, proposal, made, verdict_on(bench, proposal, made), steps),
-        )
+        steps = _how_to_approve(service, review, output if format == Format.JSON else None)
+        _show(out, service, review, steps, document, lambda: plan_page(made, steps.lines()))
     raise typer.Exit(2 if made.status == "blocked" else 0)
 
 
@@ -84,25 +77,16 @@ def gate(
     with Output(format, output, has_html=True) as out:
         handed = read_handed(impact) if impact else None
         known = hints(manifest, engine, handed=handed)
-        bench, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        service, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
         refuse_to_overwrite(output, impact, *approvals or ())
-        fresh = plan_of(bench, proposal)
-        verdict = verdict_on(bench, proposal, fresh, approval_files=approvals or (), handed=handed)
-        if bench.project.declared:
-            with if_writable():
-                publish(bench, proposal, fresh)
-                observe(bench, fresh, verdict)
-        awaited = verdict.status == "blocked" and (verdict.missing_risks or verdict.awaited_owners)
-        steps = (
-            _how_to_approve(bench, proposal, fresh, impact)
-            if awaited and fresh.status == "planned"
-            else {}
+        review = service.review(proposal, approvals or (), handed)
+        fresh, verdict = review.plan, review.verdict
+        is_awaited = verdict.status == "blocked" and (
+            verdict.missing_risks or verdict.awaited_owners
         )
-        out.show(
-            gate_document(fresh, verdict),
-            lambda: _with_graph(verdict_page(fresh, verdict, _labelled(steps)), fresh, format),
-            lambda: _html(bench, proposal, fresh, verdict, steps),
-        )
+        steps = _how_to_approve(service, review, impact) if is_awaited else _Steps()
+        page = partial(verdict_page, fresh, verdict, steps.lines())
+        _show(out, service, review, steps, gate_document(fresh, verdict), page)
     raise typer.Exit(2 if verdict.status == "blocked" else 0)
 
 
@@ -117,7 +101,9 @@ def consumers(
     """Draw who reads a table or a column, with no migration."""
     with Output(format, output) as out:
         refuse_to_overwrite(output, manifest)
-        radius = readers_of(workbench(manifest, environment), name, manifest, engine)
+        radius = EvidenceSources(project_near(manifest, environment)).consumers(
+            name, manifest, engine
+        )
         document = {
             "command": "consumers",
             "name": name,
@@ -132,52 +118,73 @@ def consumers(
         out.show(document, lambda: readers_page(name, radius))
 
 
-def _how_to_approve(
-    bench: Workbench, proposal: Proposal, made: Plan, saved: Path | None
-) -> dict[str, str]:
-    """Commands to run in turn, or a link, by their labels."""
+class _Steps(Struct, frozen=True):
+    """How to approve: commands to run in turn, or a link."""
+
+    save: str = ""
+    approve: str = ""
+    link: str | None = None
+    finished: bool = False
+
+    def lines(self) -> list[str]:
+        if self.finished:
+            return ["Nothing to approve: a migration of this name has been applied or retired."]
+        labelled = {
+            "Save this plan": self.save,
+            "Approve it": self.approve,
+            "Or in Dagster": self.link,
+        }
+        return [f"{label}: {step}" for label, step in labelled.items() if step]
+
+
+def _how_to_approve(gate: Gate, review: Review, saved: Path | None) -> _Steps:
+    project, proposal, made = gate.project, review.proposal, review.plan
     if not (proposal.policy.enforced and (made.required_approvals or made.required_owners)):
-        return {}
-    project = bench.project
-    if project.declared and is_finished(bench, project.locate(proposal.path)):
-        return {_DONE: "a migration of this name has been applied or retired."}
-    which = ["--pack", os.path.relpath(proposal.path)]
+        return _Steps()
+    if project.declared and gate.proposals.is_finished(proposal.file):
+        return _Steps(finished=True)
+    if made.status == "blocked":
+        return _Steps()
+    which = ["--pack", os.path.relpath(proposal.file.path)]
     if len(project.config.environments) > 1 or project.environment != DEFAULT_ENVIRONMENT:
         which += ["--environment", project.environment]
     sign = ["--sign", "KEY"] if proposal.policy.approval.allowed_signers else []
-    approve = ["dpone-impact", "approve", *which, "--by", "NAME", *sign]
+    approve = ["dpone-impact", "approve", *which, "--plan-id", short(made.impact_plan_id)]
+    approve += ["--by", "NAME", *sign]
     if project.declared:
-        steps = {"Approve it": shlex.join(approve)}
-        if project.dagster_url and not sign and (link := approval_link(bench, made)):
-            steps[_LINK] = link
-        return steps
+        return _Steps(approve=shlex.join(approve), link=None if sign else gate.approval_link(made))
     approve += ["--impact", str(saved or "impact.json"), "--output", "approval.yaml"]
-    if saved:
-        return {"Approve it": shlex.join(approve)}
     setting = ["--engine", proposal.migration.engine]
     if proposal.manifest:
         setting = ["--manifest", os.path.relpath(proposal.manifest)]
     save = ["dpone-impact", "plan", *which, *setting, "--format", "json", "--output", "impact.json"]
-    return {"Save this plan": shlex.join(save), "Approve it": shlex.join(approve)}
+    return _Steps("" if saved else shlex.join(save), shlex.join(approve))
 
 
-def _labelled(steps: dict[str, str]) -> list[str]:
-    return [f"{label}: {step}" for label, step in steps.items()]
+def _show(
+    out: Output,
+    gate: Gate,
+    review: Review,
+    steps: _Steps,
+    document: object,
+    page: Callable[[], Page],
+) -> None:
+    """The graph and the HTML page are imported only for the formats that have them."""
 
+    def with_graph() -> Page:
+        built = page()
+        if out.format != Format.MD or not review.plan.impacted_consumers:
+            return built
+        from dpone_impact_dagster.report.mermaid import graph_block
 
-def _with_graph(page: Page, made: Plan, format: Format) -> Page:
-    if format != Format.MD or not made.impacted_consumers:
-        return page
-    from dpone_impact_dagster.report.mermaid import graph_block
+        return replace(built, blocks=[*built.blocks, graph_block(review.plan)])
 
-    return replace(page, blocks=[*page.blocks, graph_block(made)])
+    def html() -> str:
+        from dpone_impact_dagster.report.html import as_html
 
+        hint = steps.link or " && ".join(filter(None, (steps.save, steps.approve)))
+        return as_html(review.plan, review.verdict, gate.last_rehearsal(review.proposal), hint)
 
-def _html(
-    bench: Workbench, proposal: Proposal, made: Plan, verdict: Verdict, steps: dict[str, str]
-) -> str:
-    from dpone_impact_dagster.report.html import as_html
-
-    record = bench.history.latest(proposal.name, ("rehearsed",), proposal.pack_id)
-    hint = steps.get(_LINK) or ("" if _DONE in steps else " && ".join(steps.values()))
-    return as_html(made, verdict, record.rehearsal if record else None, hint)
+    if review.unrecorded:
+        say(f"Not recorded. {review.unrecorded.message}")
+    out.show(document, with_graph, html)

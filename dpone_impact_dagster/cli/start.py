@@ -10,10 +10,10 @@ import typer
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output
-from dpone_impact_dagster.cli.setting import hints
-from dpone_impact_dagster.gate.proposals import Hints
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate import Gate, Hints
 from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.project.drafts import draft_of_source, draft_of_table, start_contracts
+from dpone_impact_dagster.project.init import project_schema, write_project
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.report.page import Notes, Page
 
@@ -29,7 +29,6 @@ def init(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Find the dbt project, manifests and migrations, and write an impact.yaml that observes."""
-    from dpone_impact_dagster.project.init import write_project
 
     with Output(format) as out:
         found = write_project(folder, engine)
@@ -44,11 +43,16 @@ def init(
             command = f"dpone-impact mark-applied --through {shlex.quote(past[-1])}"
             steps.append(f"If all {len(past):,} have run already, say so: {command}")
         if contract:
-            from dpone_impact_dagster.project.drafts import start_contracts
-
-            dbt = None if target_connection else next(iter(found.dbt_manifests), None)
-            drafts = start_contracts(project, contract, hints(None, engine, target_connection), dbt)
-            steps += [f"Fill in the draft: dpone-impact contract lint {file}" for file in drafts]
+            drafts = {
+                table: draft_of_source(found.dbt_manifests[0], table)
+                if found.dbt_manifests and not target_connection
+                else draft_of_table(project, table, engine, target_connection)
+                for table in contract
+            }
+            steps += [
+                f"Fill in the draft: dpone-impact contract lint {file}"
+                for file in start_contracts(project, drafts)
+            ]
         steps.append("See who reads a table: dpone-impact consumers SCHEMA.TABLE")
         steps.append("Get a verdict on a new migration: dpone-impact gate FILE.sql")
         facts = {
@@ -80,18 +84,14 @@ def demo(
 
 def schema() -> None:
     """Print the JSON Schema of impact.yaml, for editors."""
-    from dpone_impact_dagster.project.init import project_schema
 
     typer.echo(project_schema(), nl=False)
 
 
 def _baselined(project: Project, past: list[str]) -> bool:
-    from dpone_impact_dagster.gate.baselines import mark_applied
 
     question = f"Have all {len(past):,} migrations, through {past[-1]}, been applied already?"
     if not (sys.stdin.isatty() and sys.stdout.isatty() and typer.confirm(question)):
         return False
-    bench = Workbench(project)
-    for file in project.migrations().values():
-        mark_applied(bench, file, Hints(), flag.operator(None), "baseline")
+    Gate(project).records.baseline(None, None, Hints(), flag.operator(None), "baseline")
     return True

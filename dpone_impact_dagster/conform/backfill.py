@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dpone_impact_dagster.conform.column_types import column_type
 from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
-from dpone_impact_dagster.conform.script import Script, column_comment, indented, problems
+from dpone_impact_dagster.conform.script import Script, indented, problems
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.model.tables import TableName
 
@@ -63,23 +63,16 @@ class Backfill(Loading):
     def _creation(self) -> Iterator[str]:
         target, dialect = self.spec.target, self.dialect
         if target.schema:
-            home = dialect.quote_table(TableName(target.schema, target.database))
-            yield f"CREATE {'DATABASE' if self.clickhouse else 'SCHEMA'} IF NOT EXISTS {home}"
+            yield dialect.create_schema(target)
         lines = [self._definition(column) for column in self.layout.columns]
         if self.layout.is_versioned:
-            constraint = "" if self.clickhouse else " NOT NULL"
+            constraint = "" if self.dialect.null_in_type else " NOT NULL"
             lines.append(f"{dialect.quote(VERSION_COLUMN)} {self.version_type}{constraint}")
-        key, layout = ", ".join(self.identity), ""
-        if self.clickhouse:
-            layout = f" ENGINE = MergeTree ORDER BY {f'({key})' if key else 'tuple()'}"
-        elif key and dialect.engine == "postgres":
+        key = ", ".join(self.identity)
+        if key and dialect.declares_keys:
             lines.append(f"PRIMARY KEY ({key})")
-        yield f"CREATE TABLE {self.target} (\n{indented(lines)}\n){layout}"
-        served = dialect.literal(self.spec.served)
-        if self.clickhouse:
-            yield f"ALTER TABLE {self.target} MODIFY COMMENT {served}"
-        else:
-            yield f"COMMENT ON TABLE {self.target} IS {served}"
+        yield f"CREATE TABLE {self.target} (\n{indented(lines)}\n){dialect.table_options(key)}"
+        yield dialect.comment_on_table(target, self.spec.served)
         yield from self._documentation()
 
     def _extension(self) -> Iterator[str]:
@@ -93,7 +86,7 @@ class Backfill(Loading):
         for old in self.layout.columns:
             if old.since >= held:
                 yield f"{alter} ADD COLUMN {self._definition(old)}"
-            elif self.loosens(old) and self.clickhouse:
+            elif self.loosens(old) and self.dialect.null_in_type:
                 yield f"{alter} MODIFY COLUMN {self._definition(old)}"
             elif self.loosens(old):
                 yield f"{alter} ALTER COLUMN {self.dialect.quote(old.name)} DROP NOT NULL"
@@ -105,16 +98,15 @@ class Backfill(Loading):
             comments[VERSION_COLUMN] = f"The version that the row came in. {self.spec.served}"
         for name, text in comments.items():
             if text:
-                yield column_comment(self.dialect, self.spec.target, name, text)
-        number = "UInt64" if self.clickhouse else "BIGINT"
-        kinds = (self.text, number, number, number)
-        columns = ", ".join(map("{} {}".format, TALLY_COLUMNS, kinds))
-        layout = " ENGINE = MergeTree ORDER BY tuple()" if self.clickhouse else ""
-        yield f"CREATE TABLE {self._tally_sql} ({columns}){layout}"
+                yield self.dialect.comment_on_column(self.spec.target, name, text)
+        version, *counts = TALLY_COLUMNS
+        columns = [f"{version} {self.dialect.text_type}"]
+        columns += [f"{count} {self.dialect.count_type}" for count in counts]
+        yield f"CREATE TABLE {self._tally_sql} ({', '.join(columns)}){self.dialect.table_options()}"
 
     def _definition(self, column: Column) -> str:
         spelling = column_type(column.field, self.dialect, nullable=not column.required)
-        constraint = " NOT NULL" if column.required and not self.clickhouse else ""
+        constraint = " NOT NULL" if column.required and not self.dialect.null_in_type else ""
         return f"{self.dialect.quote(column.name)} {spelling}{constraint}"
 
     def _shortfalls(self) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,7 @@ from dpone_impact_dagster.conform.times import at_midnight, rezoned
 from dpone_impact_dagster.conform.values import Conversion
 from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.contracts.evolution.diff import field_changes
-from dpone_impact_dagster.contracts.evolution.differences import Subject
+from dpone_impact_dagster.contracts.evolution.differences import Element
 from dpone_impact_dagster.contracts.evolution.meanings import (
     meaning_changes,
     meaning_version,
@@ -23,7 +23,7 @@ from dpone_impact_dagster.contracts.evolution.meanings import (
 from dpone_impact_dagster.contracts.thresholds import as_number, value_key
 from dpone_impact_dagster.contracts.units import unit_text
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.dialects.value_types import Kind
+from dpone_impact_dagster.dialects.types import Kind
 
 _RESHAPING = ("change_type", "change_unit", "change_time_zone", "change_null_meaning")
 _CUT_SHORT = {Kind.INTEGER: "is not a whole number in range", Kind.DATE: "has a time of day"}
@@ -32,7 +32,7 @@ _UUID_LENGTH = 36
 
 def holds_the_same(old: Field, new: Field) -> bool:
     """Whether one column can hold the values of both, and mean the same to its readers."""
-    changes = list(field_changes(Subject(), old, new, allow_longer_text=False))
+    changes = list(field_changes(Element(), old, new, allow_longer_text=False))
     nested = any(change.field and change.verdict == "breaking" for change in changes)
     return not (nested or _means_another(old, new) or any(c.rule in _RESHAPING for c in changes))
 
@@ -61,7 +61,7 @@ def overridden(sql: str, new: Field, dialect: Dialect) -> Conversion:
 
 def nothing(field: Field, dialect: Dialect) -> Conversion:
     """ClickHouse has no NULL list."""
-    is_array = dialect.engine == "clickhouse" and field.type.kind == Kind.LIST
+    is_array = dialect.null_in_type and field.type.kind == Kind.LIST
     return Conversion("[]" if is_array else "NULL", "not in this version")
 
 
@@ -92,7 +92,7 @@ def _by_kind(column: str, old: Field, new: Field, dialect: Dialect) -> Conversio
         raise Unconvertible("its zone changes, but it is not stored as a timestamp")
     factor = unit_factor(old, new)
     if old.type.is_number and new.type.is_number:
-        sql, misfits = rescaled(column, old, new, factor, dialect.engine)
+        sql, misfits = rescaled(column, old, new, factor, dialect)
         units = (unit_text(field.custom.get("unit")) for field in (old, new))
         if (sql, old.type) != (column, new.type):
             sql = _cast(sql, new, dialect)
@@ -104,8 +104,7 @@ def _by_kind(column: str, old: Field, new: Field, dialect: Dialect) -> Conversio
     if kinds[1] == Kind.TEXT and _fits_as_text(old, new):
         return Conversion(_cast(column, new, dialect))
     if kinds == (Kind.BOOLEAN, Kind.INTEGER):
-        number = column if dialect.engine == "clickhouse" else f"CAST({column} AS INTEGER)"
-        return Conversion(_cast(number, new, dialect))
+        return Conversion(_cast(dialect.as_integer(column), new, dialect))
     if kinds == (Kind.LIST, Kind.LIST) and (items := _items(old, new)):
         if _value(column, *items, dialect).how:
             raise Unconvertible("the items of a list are not converted")
@@ -117,7 +116,7 @@ def _by_kind(column: str, old: Field, new: Field, dialect: Dialect) -> Conversio
 
 
 def _changes_zone(old: Field, new: Field) -> bool:
-    return any(c.rule == "change_time_zone" for c in meaning_changes(Subject(), old, new))
+    return any(c.rule == "change_time_zone" for c in meaning_changes(Element(), old, new))
 
 
 def _fits_as_text(old: Field, new: Field) -> bool:
@@ -147,26 +146,22 @@ def _text(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
             f"{old.physical_type} to {new.physical_type} can cut text short. Declare a longer "
             "type, or a 'maxLength' on the old field"
         )
-    length = "lengthUTF8" if dialect.engine == "clickhouse" else "length"
-    return Conversion(sql, misfits=((f"{length}({sql}) > {new.type.size}", "is too long"),))
+    return Conversion(
+        sql, misfits=((f"{dialect.text_length(sql)} > {new.type.size}", "is too long"),)
+    )
 
 
 def _promoted(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
     if (item := item_of(new)) is None:
         raise Unconvertible("it becomes a list of no stated type. Describe its 'items'")
     one, list_type = _value(column, old, item, dialect), column_type(new, dialect)
-    if dialect.engine == "clickhouse":
-        sql = f"CAST(if({column} IS NULL, [], [assumeNotNull({one.sql})]) AS {list_type})"
-    else:
-        otherwise = f" ELSE CAST(ARRAY[] AS {list_type})" if new.required else ""
-        listed = f"CAST(ARRAY[{one.sql}] AS {list_type})"
-        sql = f"CASE WHEN {column} IS NOT NULL THEN {listed}{otherwise} END"
+    sql = dialect.as_list(one.sql, column, list_type, required=new.required)
     return replace(one, sql=sql, how=", ".join(filter(None, (one.how, "a list of one"))))
 
 
 def _cast(sql: str, field: Field, dialect: Dialect) -> str:
-    value = stored_type(field, dialect.engine)
-    if value.kind == Kind.TEXT and dialect.engine != "clickhouse":
+    value = stored_type(field, dialect)
+    if value.kind == Kind.TEXT and not dialect.null_in_type:
         # A cast to a sized type would cut the text short, where storing it raises an error.
         return f"CAST({sql} AS {spelt(replace(value, size=None), dialect)})"
     return f"CAST({sql} AS {column_type(field, dialect)})"

@@ -7,12 +7,13 @@ from msgspec import Struct
 from dpone_impact_dagster.conform.column_types import Unconvertible, column_type
 from dpone_impact_dagster.conform.conversions import convert, holds_the_same, overridden
 from dpone_impact_dagster.conform.layout import successors
-from dpone_impact_dagster.conform.script import Script, column_comment, problems, update
+from dpone_impact_dagster.conform.script import Script, problems
 from dpone_impact_dagster.conform.spec import Spec
 from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.errors import InputError, Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.tables import TableName
 
 
@@ -52,8 +53,11 @@ def expansion_of(spec: Spec) -> list[Retirement]:
                     "Give it a new name, or use new_dataset or versioned_records"
                 )
         except Unconvertible as reason:
-            message = f"{spec.target}.{old and old.name} cannot be expanded: {reason}."
-            raise Refusal(message, code="conform.unconvertible") from None
+            raise Refusal(
+                Code.CONFORM_CANNOT_EXPAND.finding(
+                    target=spec.target, column=old and old.name, reason=reason
+                )
+            ) from None
     if not found:
         raise InputError(f"{spec.source}: {newer.label} renames and removes no column")
     return found
@@ -111,22 +115,21 @@ def _expand(old: Retirement, dialect: Dialect, served: str) -> Iterator[str]:
         yield f"ALTER TABLE {dialect.quote_table(old.table)} ADD COLUMN {column}"
         yield _fill(old.table, new, dialect)
         notice = f"Deprecated: use {new.name}."
-    yield column_comment(dialect, old.table, old.column, f"{notice} {served}".strip())
+    yield dialect.comment_on_column(old.table, old.column, f"{notice} {served}".strip())
 
 
 def _fill(table: TableName, new: Replacement, dialect: Dialect) -> str:
     name = dialect.quote(new.name)
     if dialect.engine == "clickhouse":
         return f"ALTER TABLE {dialect.quote_table(table)} MATERIALIZE COLUMN {name}"
-    return update(dialect, table, new.name, new.value, f"{name} IS NULL")
+    return dialect.update(table, new.name, new.value, f"{name} IS NULL")
 
 
 def _disputed(old: Retirement, new: Replacement, dialect: Dialect) -> tuple[str, str]:
     """Only a person can say which is right when a writer has changed one of the two."""
     values = dialect.quote(new.name), new.value
     # As text, because not every type can be compared.
-    cast = "toString({})" if dialect.engine == "clickhouse" else "CAST({} AS VARCHAR)"
-    differs = " <> ".join(map(cast.format, values) if "json" in new.type.lower() else values)
+    differs = " <> ".join(map(dialect.as_text, values) if "json" in new.type.lower() else values)
     problem = f"{old.column} and {new.name} disagree"
     return problem, f"{dialect.quote_table(old.table)} WHERE {differs}"
 

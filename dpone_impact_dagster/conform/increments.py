@@ -1,27 +1,18 @@
 """Keeping a conformed table up to date, and reading what its backfill counted."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec import Struct
 
-from dpone_impact_dagster import conform
-from dpone_impact_dagster.conform import Layout, Strategy
-from dpone_impact_dagster.conform.backfill import TALLY_COLUMNS, TALLY_SUFFIX, Backfill
+from dpone_impact_dagster.conform.backfill import TALLY_COLUMNS, Backfill
+from dpone_impact_dagster.conform.layout import Layout
 from dpone_impact_dagster.conform.loading import Loading
-from dpone_impact_dagster.conform.spec import table_named
-from dpone_impact_dagster.gate.remedies import spec_home
-from dpone_impact_dagster.model.errors import InputError, Refusal
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.conform.recognition import tally_tables
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.wording import counted
-from dpone_impact_dagster.project.contracts import Home
-from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target
-
-NOT_APPLIED = "conform.not_applied"
-_TALLY = re.compile(rf"""CREATE TABLE (.+{TALLY_SUFFIX}["`]) \({TALLY_COLUMNS[0]} """)
 
 
 class Increment(Struct, frozen=True, kw_only=True):
@@ -33,14 +24,6 @@ class Increment(Struct, frozen=True, kw_only=True):
     repeated_times: int
 
 
-def conformed_layout(project: Project, path: Path) -> tuple[Home, Layout]:
-    home = spec_home(project, path)
-    spec = conform.read_spec(path, home.target.type)
-    if spec.strategy == Strategy.EXPAND_CONTRACT:
-        raise InputError(f"{path}: expand_contract makes no table, so it is not for 'conformed'")
-    return home, conform.lay_out(spec)
-
-
 def load_new_rows(target: Target, layout: Layout) -> Increment:
     """Add the raw rows whose keys are not there yet. The lock keeps two loads from both adding."""
     loading, name = Loading(layout), layout.spec.target
@@ -50,7 +33,7 @@ def load_new_rows(target: Target, layout: Layout) -> Increment:
         obstacles = loading.obstacles(extended=True)
         if found := obstacles and target.query(obstacles):
             problems = "; ".join(f"{problem} ({count:,})" for problem, count in found)
-            raise Refusal(f"Nothing was added to {name}: {problems}.", code="conform.misfit")
+            raise Refusal(Code.CONFORM_MISFIT.finding(name=name, problems=problems))
         arriving = [
             target.query(loading.tally(position, loading.not_loaded(position)))[0]
             for position in range(len(loading.versions))
@@ -72,18 +55,18 @@ def load_new_rows(target: Target, layout: Layout) -> Increment:
 
 def backfill_counts(target: Target, migration: Migration) -> Iterator[Finding]:
     """For an apply's result: what the backfill of a generated migration counted."""
-    statements = (step.sql for phase in migration.phases for step in phase.operations)
-    for match in filter(None, map(_TALLY.match, statements)):
-        table = target.dialect.quote_table(table_named(match[1], target.dialect, migration.name))
+    for table in map(target.dialect.quote_table, tally_tables(migration)):
         rows = target.query(f"SELECT {', '.join(TALLY_COLUMNS)} FROM {table} ORDER BY 1")
         for version, raw_rows, skipped, repeated in rows:
-            message = f"Version {version}: {counted(raw_rows, 'row')} reconciled."
+            clock_changes = ""
             if skipped or repeated:
-                message += (
+                clock_changes = (
                     f" A clock change skips {counted(skipped, 'time')} and repeats {repeated:,}; "
                     "they were read as standard time."
                 )
-            yield Finding(f"conform.reconciled:{version}", message)
+            yield Code.CONFORM_RECONCILED.finding(
+                version, rows=counted(raw_rows, "row"), clock_changes=clock_changes
+            )
 
 
 def _require_backfill(target: Target, loading: Loading) -> None:
@@ -93,7 +76,5 @@ def _require_backfill(target: Target, loading: Loading) -> None:
         f"SELECT 1 FROM {target.dialect.quote_table(tally)} LIMIT 1"
     ):
         raise Refusal(
-            f"{loading.spec.target} has not been backfilled. Apply the migration that "
-            f"`dpone-impact conform {loading.spec.source}` writes.",
-            code=NOT_APPLIED,
+            Code.CONFORM_NOT_APPLIED.finding(target=loading.spec.target, spec=loading.spec.source)
         )

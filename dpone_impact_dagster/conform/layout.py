@@ -12,7 +12,8 @@ from dpone_impact_dagster.conform.values import Conversion
 from dpone_impact_dagster.contracts.contract import Field, plain
 from dpone_impact_dagster.contracts.evolution.diff import paired
 from dpone_impact_dagster.model.errors import InputError, Refusal
-from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.model.wording import suggestion
 
 # One field through time: what it is in each version that has it, by the version's position.
 _Line = dict[int, Field]
@@ -80,9 +81,7 @@ def lay_out(spec: Spec) -> Layout:
             )
     if problems:
         raise Refusal(
-            f"{spec.target} cannot be conformed without guessing. {'. '.join(problems)}. "
-            "A version's 'expressions' can give the SQL for a column instead.",
-            code="conform.unconvertible",
+            Code.CONFORM_UNCONVERTIBLE.finding(target=spec.target, problems=". ".join(problems))
         )
     current = {column.field.name: column for column in columns if column.until == newest}
     key = [current[name] for name in spec.versions[-1].table.key]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from dpone_impact_dagster.conform.conversions import nothing
 from dpone_impact_dagster.conform.layout import Column, Layout
-from dpone_impact_dagster.conform.script import indented, problems, update, where
+from dpone_impact_dagster.conform.script import indented, problems, where
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
-from dpone_impact_dagster.dialects.value_types import Kind
+from dpone_impact_dagster.dialects.types import Kind
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.quality.conditions import absent_from
+from dpone_impact_dagster.model.findings import Code
 
 _NOT_RESTATED = (Kind.LIST, Kind.TIMESTAMP, Kind.OTHER)
 _STRING_TYPES = "^(LowCardinality[(])?(Nullable[(])?String[)]*$"
@@ -20,15 +20,14 @@ class Loading:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.spec = layout, layout.spec
         self.dialect, self.versions = self.spec.dialect, self.spec.versions
-        self.clickhouse = self.dialect.engine == "clickhouse"
         self.target = self.dialect.quote_table(self.spec.target)
-        self.text = "String" if self.clickhouse else "VARCHAR"
         declared = (v.table.field(v.version_column or "") for v in self.versions)
         if self.spec.has_version_column:
             declared = (v.table.field(v.version_column or VERSION_COLUMN) for v in self.versions)
         self.version_is_text = any(f and f.type.kind != Kind.INTEGER for f in declared)
-        whole = "Int32" if self.clickhouse else "INTEGER"
-        self.version_type = self.text if self.version_is_text else whole
+        self.version_type = (
+            self.dialect.text_type if self.version_is_text else self.dialect.integer_type
+        )
         names = [column.name for column in layout.key]
         if names and layout.is_versioned:
             names.append(VERSION_COLUMN)
@@ -47,7 +46,9 @@ class Loading:
         needed = retired or (column.line[held - 1].required and not field.required)
         # ClickHouse needs the whole type again, and a guess at it could change the old rows.
         is_stated = bool(field.physical_type) and field.type.kind not in _NOT_RESTATED
-        return needed and (is_stated or field.type.kind == Kind.TEXT or not self.clickhouse)
+        return needed and (
+            is_stated or field.type.kind == Kind.TEXT or not self.dialect.null_in_type
+        )
 
     def rows(self, position: int, condition: str = "", *, extended: bool = True) -> str:
         """What follows FROM. Until the target is `extended`, it may have no version column."""
@@ -64,13 +65,13 @@ class Loading:
         name, major = self.dialect.quote(column), self.versions[position].major
         if not self.version_is_text:
             return f"{name} = {major}"
-        text = f"toString({name})" if self.clickhouse else f"CAST({name} AS VARCHAR)"
+        text = self.dialect.as_text(name)
         return f"({text} = '{major}' OR {text} LIKE '{major}.%')"
 
     def version_value(self, position: int) -> str:
         version = self.versions[position]
         if version.version_column:
-            kind = f"Nullable({self.version_type})" if self.clickhouse else self.version_type
+            kind = self.dialect.nullable(self.version_type)
             return f"CAST({self.dialect.quote(version.version_column)} AS {kind})"
         return f"'{version.major}'" if self.version_is_text else str(version.major)
 
@@ -114,12 +115,12 @@ class Loading:
     def not_loaded(self, position: int) -> str:
         if not self.identity:
             raise Refusal(
-                f"Nothing tells a new row of {self.versions[position].source} from one that is in "
-                f"{self.spec.target} already. Declare a 'primaryKey' that every version has.",
-                code="conform.no_key",
+                Code.CONFORM_NO_KEY.finding(
+                    source=self.versions[position].source, target=self.spec.target
+                )
             )
         values = self.identity_values(position)
-        return absent_from(self.dialect.engine, values, self.identity, self.target)
+        return self.dialect.absent_from(values, self.identity, self.target)
 
     def updates(self) -> Iterator[str]:
         """Fill the new columns of the rows that the target holds already. Twice does no harm."""
@@ -127,7 +128,7 @@ class Loading:
             for position, conversion in column.updates.items():
                 rows = self.of_version(VERSION_COLUMN, position)
                 condition = f"{rows} AND {self._unfilled(column, conversion.sql)}"
-                yield update(self.dialect, self.spec.target, column.name, conversion.sql, condition)
+                yield self.dialect.update(self.spec.target, column.name, conversion.sql, condition)
 
     def increment(self) -> list[str]:
         """The statements that add what has arrived since, and nothing that is there."""
@@ -151,7 +152,7 @@ class Loading:
 
     def _unfilled(self, column: Column, value: str) -> str:
         name = self.dialect.quote(column.name)
-        if self.clickhouse and column.field.type.kind == Kind.LIST:
+        if self.dialect.null_in_type and column.field.type.kind == Kind.LIST:
             return f"empty({name}) AND notEmpty({value})"
         return f"{name} IS NULL AND {value} IS NOT NULL"
 
@@ -159,7 +160,7 @@ class Loading:
         version = self.versions[position]
         for column in self.layout.columns:
             fill = column.fills.get(position)
-            if self.clickhouse and column.since < self.spec.held <= position:
+            if self.dialect.null_in_type and column.since < self.spec.held <= position:
                 yield from self._silent_default(column, position)
             if not fill:
                 continue

@@ -14,7 +14,8 @@ from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field, plain
 from dpone_impact_dagster.contracts.thresholds import as_number
 from dpone_impact_dagster.contracts.units import read_unit, same_unit, unit_text
-from dpone_impact_dagster.dialects.value_types import Kind, ValueType
+from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.dialects.types import Kind, ValueType
 
 _Range = tuple[Fraction, Fraction]
 
@@ -41,13 +42,13 @@ def unit_factor(old: Field, new: Field) -> Fraction:
 
 
 def rescaled(
-    value: str, old: Field, new: Field, factor: Fraction, engine: str
+    value: str, old: Field, new: Field, factor: Fraction, dialect: Dialect
 ) -> tuple[str, list[Misfit]]:
     """SQL for `value` times `factor`, and the rows for which that would not fit the new type."""
-    before, after = old.type, stored_type(new, engine)
+    before, after = old.type, stored_type(new, dialect)
     lossy = f"{_name(old)} to {_name(new)} can lose"
     if after.kind == Kind.FLOAT:
-        return _as_float(value, old, after, factor, lossy, engine)
+        return _as_float(value, old, after, factor, lossy, dialect)
     if before.kind == Kind.FLOAT:
         raise Unconvertible(f"{lossy} digits. Declare a floating-point type")
     if (digits := _decimals(factor)) is None:
@@ -60,7 +61,7 @@ def rescaled(
             # Each zero at the end of a whole factor makes room for one more decimal.
             zeros = 0 if digits else len(str(factor)) - len(str(factor).rstrip("0"))
             problem = "has too many decimals. Declare its physicalType"
-            misfits.append((_finer_than(room - digits + zeros, value, engine), problem))
+            misfits.append((_finer_than(room - digits + zeros, value, dialect), problem))
         elif (needed := _decimals(factor / 10**scale) or 0) > room:
             raise Unconvertible(f"{lossy} decimals. Declare a decimal with a scale of {needed}")
     if limits := _range(after):
@@ -73,14 +74,14 @@ def rescaled(
                     f"{lossy} large values. Declare a wider type, or a 'minimum' and a 'maximum' "
                     "on the old field"
                 )
-            misfits.append((_outside(value, low, high, before, engine), "is out of range"))
+            misfits.append((_outside(value, low, high, before, dialect), "is out of range"))
     if factor == 1 and scale is not None:
         return value, misfits
-    return _times(value, scale, factor, engine), misfits
+    return _times(value, scale, factor, dialect), misfits
 
 
 def _as_float(
-    value: str, old: Field, after: ValueType, factor: Fraction, lossy: str, engine: str
+    value: str, old: Field, after: ValueType, factor: Fraction, lossy: str, dialect: Dialect
 ) -> tuple[str, list[Misfit]]:
     before, misfits = old.type, []
     unit = read_unit(old.custom.get("unit", ""))
@@ -95,10 +96,9 @@ def _as_float(
             raise Unconvertible(
                 f"{lossy} digits. Declare a decimal, or the old field's 'minimum' and 'maximum'"
             )
-        misfits.append((_outside(value, -exact, exact, before, engine), "is out of range"))
+        misfits.append((_outside(value, -exact, exact, before, dialect), "is out of range"))
     if factor != 1:
-        clickhouse = engine == "clickhouse"
-        value = f"toFloat64({value})" if clickhouse else f"CAST({value} AS DOUBLE PRECISION)"
+        value = dialect.as_double(value)
         if factor.numerator != 1:
             value += f" * {factor.numerator}"
         if factor.denominator != 1:
@@ -106,47 +106,40 @@ def _as_float(
     return value, misfits
 
 
-def _times(value: str, scale: int | None, factor: Fraction, engine: str) -> str:
-    wide = _widened(value, scale, engine)
-    return wide if factor == 1 else f"{wide} * {_literal(factor, engine)}"
+def _times(value: str, scale: int | None, factor: Fraction, dialect: Dialect) -> str:
+    wide = _widened(value, scale, dialect)
+    return wide if factor == 1 else f"{wide} * {_literal(factor, dialect)}"
 
 
-def _widened(value: str, scale: int | None, engine: str) -> str:
+def _widened(value: str, scale: int | None, dialect: Dialect) -> str:
     """As the widest decimal. A number of no stated scale may be stored as a float."""
     if scale is None:
         # By way of text, or the float 0.29 would become 0.289999999.
-        value, scale = _as_text(value, engine), USUAL_SCALE
-    if engine == "clickhouse":
-        return f"toDecimal128({value}, {scale})"
-    size = "" if engine == "postgres" else f"({WIDEST}, {scale})"
-    return f"CAST({value} AS DECIMAL{size})"
+        value, scale = dialect.as_text(value), USUAL_SCALE
+    return dialect.as_decimal(value, scale)
 
 
-def _finer_than(decimals: int, value: str, engine: str) -> str:
+def _finer_than(decimals: int, value: str, dialect: Dialect) -> str:
     """Whether a number of no stated scale has more decimals than that."""
-    if engine == "postgres":
-        # It has no `round` to so many places for a float.
-        value = _widened(value, None, engine)
+    if dialect.unlimited_decimals:
+        # PostgreSQL has no `round` to so many places for a float.
+        value = _widened(value, None, dialect)
     else:
         decimals = min(decimals, USUAL_SCALE)
     return f"round({value}, {decimals}) <> {value}"
 
 
-def _as_text(value: str, engine: str) -> str:
-    return f"toString({value})" if engine == "clickhouse" else f"CAST({value} AS VARCHAR)"
-
-
-def _outside(value: str, low: Fraction, high: Fraction, held: ValueType, engine: str) -> str:
+def _outside(value: str, low: Fraction, high: Fraction, held: ValueType, dialect: Dialect) -> str:
     steps = 10 ** (_scale(held) or 0)
     ends = Fraction(ceil(low * steps), steps), Fraction(floor(high * steps), steps)
-    return f"{value} NOT BETWEEN {' AND '.join(_literal(end, engine) for end in ends)}"
+    return f"{value} NOT BETWEEN {' AND '.join(_literal(end, dialect) for end in ends)}"
 
 
-def _literal(number: Fraction, engine: str) -> str:
+def _literal(number: Fraction, dialect: Dialect) -> str:
     digits = _decimals(number) or 0
     with localcontext(prec=200):
         text = f"{Decimal(number.numerator) / number.denominator:.{digits}f}"
-    return f"toDecimal128('{text}', {digits})" if digits and engine == "clickhouse" else text
+    return dialect.decimal_literal(text)
 
 
 def _decimals(number: Fraction) -> int | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.model.tables import TableName
 
 
 class Script:
@@ -43,17 +42,3 @@ def problems(dialect: Dialect, cases: Iterable[tuple[str, str]]) -> str:
         f"FROM {rows} HAVING count(*) > 0"
         for problem, rows in cases
     )
-
-
-def update(dialect: Dialect, table: TableName, column: str, value: str, condition: str) -> str:
-    name, change = dialect.quote_table(table), f"{dialect.quote(column)} = {value}"
-    if dialect.engine == "clickhouse":
-        return f"ALTER TABLE {name}\nUPDATE {change}\nWHERE {condition}"
-    return f"UPDATE {name}\nSET {change}\nWHERE {condition}"
-
-
-def column_comment(dialect: Dialect, table: TableName, column: str, text: str) -> str:
-    name, column, text = dialect.quote_table(table), dialect.quote(column), dialect.literal(text)
-    if dialect.engine == "clickhouse":
-        return f"ALTER TABLE {name} COMMENT COLUMN {column} {text}"
-    return f"COMMENT ON COLUMN {name}.{column} IS {text}"

@@ -3,18 +3,19 @@
 from enum import StrEnum
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
 from msgspec import Struct
 
 from dpone_impact_dagster.contracts import Contract, read_contract
 from dpone_impact_dagster.contracts.contract import Table
-from dpone_impact_dagster.contracts.zones import SQL_ENGINES
-from dpone_impact_dagster.dialects import Dialect, dialect_for, tokenize, unquote
+from dpone_impact_dagster.dialects import Dialect, dialect_for, tokenize
+from dpone_impact_dagster.dialects.registry import SQL_ENGINES
 from dpone_impact_dagster.model.documents import read_document
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import read_settings, suggestion
+from dpone_impact_dagster.model.settings import FormatVersion, Settings, one_of, read_settings
 from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.model.wording import suggestion
 
 VERSION_COLUMN = "schema_version"
 
@@ -66,18 +67,18 @@ class Spec(Struct, frozen=True, kw_only=True):
         return " ".join(serving(version.contract) for version in self.versions)
 
 
-class _WrittenVersion(Struct, frozen=True, kw_only=True):
+class _WrittenVersion(Settings):
     contract: str
     table: str | None = None
     # Which of the contract's tables, where it has several.
     object: str | None = None
     version_column: str | None = None
-    expressions: dict[str, str | int | float] = {}
+    expressions: dict[str, str] = {}
 
 
-class _WrittenSpec(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
-    strategy: Strategy
+class _WrittenSpec(Settings):
+    version: FormatVersion = 1
+    strategy: Annotated[Strategy, one_of(*Strategy)]
     target: str
     versions: tuple[_WrittenVersion, ...]
     version_column: str | None = None
@@ -96,7 +97,7 @@ def sql_dialect(engine: str) -> Dialect:
 
 def read_spec(path: Path, engine: str) -> Spec:
     written, dialect = read_settings(read_document(path), _WrittenSpec, path), sql_dialect(engine)
-    target = table_named(written.target, dialect, f"{path}: target")
+    target = dialect.parse_table(written.target, f"{path}: target")
     versions = tuple(
         _version(entry, written, target, dialect, path, f"{path}: versions[{i}]")
         for i, entry in enumerate(written.versions)
@@ -122,20 +123,6 @@ def read_spec(path: Path, engine: str) -> Spec:
     return spec
 
 
-def table_named(text: str, dialect: Dialect, place: str) -> TableName:
-    tokens = list(tokenize(text, dialect))
-    names, dots = tokens[::2], tokens[1::2]
-    if (
-        len(tokens) not in (1, 3, 5)
-        or any(token.kind not in ("word", "name") for token in names)
-        or any(token.key != "." for token in dots)
-    ):
-        raise InputError(f"{place}: {text!r} is not a table's name, such as raw.orders")
-    return dialect.table(
-        [dialect.fold(unquote(t, dialect), quoted=t.kind == "name") for t in names]
-    )
-
-
 def _version(
     entry: _WrittenVersion,
     spec: _WrittenSpec,
@@ -147,7 +134,7 @@ def _version(
     contract = read_contract(path.parent / entry.contract.replace("\\", "/"))
     if contract.major is None:
         raise InputError(f"{contract.source}: the version {contract.version!r} has no number")
-    named = table_named(entry.table, dialect, f"{place}.table") if entry.table else None
+    named = dialect.parse_table(entry.table, f"{place}.table") if entry.table else None
     table = contract.table(entry.object or (named.name if named else ""))
     if table is None and named and not entry.object:
         table = contract.table(str(named))
@@ -169,7 +156,7 @@ def _version(
         source=source,
         version_column=None if in_place else entry.version_column or spec.version_column,
         expressions={
-            name: _expression(str(sql), dialect, f"{place}.expressions.{name}")
+            name: _expression(sql, dialect, f"{place}.expressions.{name}")
             for name, sql in entry.expressions.items()
         },
     )

@@ -5,17 +5,13 @@ from msgspec.structs import replace
 from dpone_impact_dagster.conform.column_types import Unconvertible, stored_type
 from dpone_impact_dagster.conform.values import Conversion
 from dpone_impact_dagster.contracts.contract import UTC, Field
-from dpone_impact_dagster.contracts.zones import TimeSql, is_zone
+from dpone_impact_dagster.contracts.zones import is_zone
 from dpone_impact_dagster.dialects import Dialect
-
-_HAS_ZONE = {
-    "duckdb": "typeof({}) = 'TIMESTAMP WITH TIME ZONE'",
-    "postgres": "CAST(pg_typeof({}) AS TEXT) = 'timestamp with time zone'",
-}
+from dpone_impact_dagster.dialects.times import TimeSql
 
 
 def rezoned(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion:
-    before, after = (stored_type(field, dialect.engine) for field in (old, new))
+    before, after = (stored_type(field, dialect) for field in (old, new))
     digits, kept = before.scale or 0, after.scale or 0
     if digits > kept and old.physical_type:
         raise Unconvertible(
@@ -25,10 +21,10 @@ def rezoned(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion
     for zone in filter(None, (old.zone, new.zone)):
         if not is_zone(zone):
             raise Unconvertible(f"{zone!r} is not a zone. Declare one such as Europe/Berlin")
-    times = TimeSql(dialect, max(digits, kept))
-    stored = _stored(column, old, times)
+    times = dialect.times(max(digits, kept))
+    stored = _stored(column, old, dialect, times)
     if digits > kept:
-        finer = f"{TimeSql(dialect, kept).truncated(column)} <> {column}"
+        finer = f"{dialect.times(kept).truncated(column)} <> {column}"
         stored = replace(stored, misfits=(*stored.misfits, (finer, "has finer parts of a second")))
     if before.zoned == after.zoned and (after.zoned or old.zone == new.zone):
         return stored
@@ -50,24 +46,19 @@ def rezoned(column: str, old: Field, new: Field, dialect: Dialect) -> Conversion
 
 
 def at_midnight(column: str, new: Field, dialect: Dialect) -> Conversion:
-    after = stored_type(new, dialect.engine)
+    after = stored_type(new, dialect)
     if after.zoned:
         raise Unconvertible("a date does not say which instant it is. Declare a type with no zone")
-    if dialect.engine == "clickhouse":
-        sql = TimeSql(dialect, after.scale or 0).stored_instant(f"toDate32({column})")
-    else:
-        sql = f"CAST({column} AS TIMESTAMP)"
-    return Conversion(sql, "the start of its day")
+    return Conversion(dialect.times(after.scale or 0).midnight(column), "the start of its day")
 
 
-def _stored(column: str, field: Field, times: TimeSql) -> Conversion:
+def _stored(column: str, field: Field, dialect: Dialect, times: TimeSql) -> Conversion:
     """The column as its contract describes it: an instant, or the time on a clock."""
-    engine = times.dialect.engine
-    zoned = field.is_zoned(engine)
-    if engine == "clickhouse":
+    zoned = field.is_zoned(dialect)
+    if dialect.times_are_instants:
         wall = times.stored_wall(column, in_utc=field.is_utc_in_any_type)
         return Conversion(times.stored_instant(column) if zoned else wall)
-    has_zone = _HAS_ZONE[engine].format(column)
+    has_zone = dialect.has_zone(column)
     if field.is_utc_in_any_type:
         wall = (
             f"CASE WHEN {has_zone} THEN CAST({times.to_wall(column, UTC)} AS TIMESTAMP)"

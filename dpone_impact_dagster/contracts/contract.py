@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from dpone_impact_dagster.dialects.value_types import ValueType
+from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.dialects.names import split_name, table_of
+from dpone_impact_dagster.dialects.types import ValueType
 from dpone_impact_dagster.model.tables import TableName
 
 # The keys and list positions that lead to a value of the document.
@@ -86,13 +88,12 @@ class Field(Struct, frozen=True, kw_only=True):
     def enum_open(self) -> bool:
         return is_yes(self.custom.get("enumopen"))
 
-    def is_zoned(self, engine: str) -> bool:
+    def is_zoned(self, dialect: Dialect) -> bool:
         """Whether a value is an instant, and not a time on the clock of the field's zone."""
         flag = self.options.get("timezone")
-        # ClickHouse's types cannot tell the two apart.
-        if flag is not None and (engine == "clickhouse" or not self.physical_type):
+        if flag is not None and (dialect.times_are_instants or not self.physical_type):
             return bool(flag)
-        if engine == "clickhouse" and self.type.zone and zone_name(self.type.zone) == UTC:
+        if dialect.times_are_instants and self.type.zone and zone_name(self.type.zone) == UTC:
             # A UTC column is how it keeps another zone's clock.
             return self.zone in (None, UTC)
         return self.type.zoned
@@ -201,9 +202,9 @@ class Contract(Struct, frozen=True, kw_only=True):
         """Where `servers` put the table. A part that they disagree on is left unknown."""
         servers = [s for s in self.servers if engine in ("", s.engine)]
         servers = [s for s in servers if environment in (s.environment, s.name)] or servers
-        name, *outer = reversed(table.name.split("."))
+        *outer, name = split_name(table.name) or [table.name]
         if outer:
-            return TableName(name, *outer[:2])
+            return table_of([*outer, name])
         return TableName(
             name, _agreed({s.schema for s in servers}), _agreed({s.database for s in servers})
         )

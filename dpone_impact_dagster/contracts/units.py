@@ -1,7 +1,6 @@
 """Units of quantities, and lengths of time."""
 
 import re
-from datetime import timedelta
 from fractions import Fraction
 
 from msgspec import Struct
@@ -143,30 +142,3 @@ def _money(words: list[str]) -> Unit | None:
     if "dollar" in words and not currency:
         currency = "usd"
     return Unit("money", min(sizes, default=Fraction(1)), currency)
-
-
-_PERIODS = {"m": 60, "mo": 30 * 86400, "month": 30 * 86400}
-_PERIODS |= dict.fromkeys(("y", "yr", "year"), 365 * 86400)
-_ISO_PERIOD = re.compile(
-    r"P(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?"
-)
-_LONGEST = 1000 * 365 * 86400
-
-
-def read_period(value: object, unit: str = "") -> timedelta | None:
-    """Read `30d`, `30 days` or `P30D`; a bare number is in `unit`. None if it is not a period."""
-    text = str(value).strip()
-    if (iso := _ISO_PERIOD.fullmatch(text.upper())) and any(iso.groups()):
-        parts = list(zip(iso.groups("0"), ("y", "mo", "w", "d", "h", "m", "s"), strict=True))
-    elif amount := re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-zA-Z]*)", text):
-        parts = [(amount[1], (amount[2] or unit).strip().lower())]
-    else:
-        return None
-    seconds = Fraction(0)
-    for number, name in parts:
-        known = read_unit(name)
-        size = known.size if known and known.quantity == "time" else None
-        if not (each := size or _PERIODS.get(name.removesuffix("s"))):
-            return None
-        seconds += Fraction(number) * each
-    return timedelta(seconds=float(seconds)) if seconds < _LONGEST else None

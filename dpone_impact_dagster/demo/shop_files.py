@@ -9,11 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dpone_impact_dagster.changes import read_migration
-from dpone_impact_dagster.gate.proposals import Hints
-from dpone_impact_dagster.gate.remedies import remedy_for
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate import Gate, Hints
 from dpone_impact_dagster.model.errors import ImpactError, InputError, MissingExtraError
-from dpone_impact_dagster.project.connections import opened
+from dpone_impact_dagster.project.connections import connect
 from dpone_impact_dagster.project.project import ENVIRONMENT_VARIABLE, PROJECT_VARIABLE, Project
 
 DAGSTER_HOME = ".dagster"
@@ -72,7 +70,7 @@ def _write_conform_migrations(project: Project) -> None:
     for number, entry in enumerate(project.folders("conformed"), 4):
         spec = project.path(entry.path)
         file = project.root / f"migrations/warehouse/{number:03}_conform_{spec.stem}.sql"
-        file.write_text(remedy_for(Workbench(project), spec, Hints()).sql, encoding="utf-8")
+        file.write_text(Gate(project).contracts.remedies.write(spec, Hints()).sql, encoding="utf-8")
 
 
 def _fill_targets(project: Project) -> None:
@@ -83,7 +81,7 @@ def _fill_targets(project: Project) -> None:
     (project.root / "data/clickhouse").mkdir()
     for name, config in project.targets.items():
         setup = read_migration(project.root / f"setup/{name}.sql", config.type)
-        with opened(project, name, config) as target:
+        with connect(project, config) as target:
             for statement in setup.phases[0].operations:
                 target.execute(statement.sql)
 

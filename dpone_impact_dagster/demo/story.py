@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from dpone_impact_dagster.demo.shop_files import DAGSTER_HOME
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.orchestration.stepper import Stepper, stepping
-from dpone_impact_dagster.project.connections import opened
+from dpone_impact_dagster.project.connections import connect
 from dpone_impact_dagster.project.project import Project
 
 
@@ -55,7 +55,7 @@ _CONTACTS = "SELECT list((schema_version, phone, phones) ORDER BY customer_id)"
 
 def tell(shop: Path, say: Callable[[str], None]) -> None:
     project = Project.at(shop)
-    if Workbench(project).history.migrations:
+    if Gate(project).history.migrations:
         raise InputError(f"The shop in {shop} has been used. Give --headless a new folder.")
     with stepping(shop / "definitions.py", shop / DAGSTER_HOME) as dagster:
         story = _Story(project, dagster, say)
@@ -151,7 +151,7 @@ class _Story:
 
     def _ask(self, chapter: _Chapter, query: str) -> object:
         config = self.project.targets[chapter.target]
-        with opened(self.project, chapter.target, config, read_only=True) as target:
+        with connect(self.project, config, read_only=True) as target:
             return target.query(query)[0][0]
 
     def _expect(self, holds: object, claim: str) -> None:

@@ -28,13 +28,6 @@ class Token(Struct, frozen=True, gc=False):
         return self.start + len(self.text)
 
 
-_NESTED_COMMENTS = {"clickhouse", "postgres", "duckdb", "redshift", "databricks", "mssql"}
-_LINE_COMMENTS = {
-    "clickhouse": r"--|//|#[ !]",
-    "snowflake": r"--|//",
-    "bigquery": r"--|#",
-    "mysql": r"--(?=\s|$)|#",
-}
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
@@ -70,7 +63,7 @@ def _closed(kind: str, opening: str, sql: str, start: int, dialect: Dialect) -> 
     if kind == "dollar" and (end := sql.find(opening, start)) >= 0:
         return "string", end + len(opening)
     if kind == "block":
-        if dialect.engine in _NESTED_COMMENTS:
+        if dialect.nested_comments:
             depth = 1
             for mark in _COMMENT_MARK.finditer(sql, start):
                 depth += 1 if mark[0] == "/*" else -1
@@ -91,7 +84,7 @@ def _quoted(opening: str, *, backslash: bool) -> str:
 
 @cache
 def _pattern(dialect: Dialect) -> re.Pattern[str]:
-    engine, backslash = dialect.engine, dialect.backslash_escapes
+    engine, backslash = dialect.engine, dialect.escapes_within("'")
     strings = [_quoted("'", backslash=backslash)]
     names = [_quoted(mark, backslash=dialect.escapes_within(mark)) for mark in dialect.name_quotes]
     word = rf"[{_LETTER}][{_LETTER}0-9$]*"
@@ -118,7 +111,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
     if engine in ("clickhouse", "duckdb"):
         space = r"[\s\ufeff]"
     groups = {
-        "comment": rf"(?:{_LINE_COMMENTS.get(engine, '--')})[^\n\r]*",
+        "comment": rf"(?:{dialect.line_comments})[^\n\r]*",
         "block": r"/\*",
         "string": "|".join(strings),
         "name": "|".join(names),

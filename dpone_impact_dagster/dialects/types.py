@@ -1,119 +1,179 @@
-"""Column types, spelt one way for each engine so that they can be compared."""
+"""What a column can hold, and the one table of the names that engines have for it."""
 
 import re
+from collections.abc import Mapping
+from enum import StrEnum
 
-from dpone_impact_dagster.dialects.dialect import Dialect
-from dpone_impact_dagster.dialects.lexer import tokenize
+from msgspec import Struct
+from msgspec.structs import replace
 
-# Each canonical name, and its other spellings.
-_STANDARD = {
-    "integer": "int|int4",
-    "bigint": "int8",
-    "smallint": "int2",
-    "decimal": "numeric|dec",
-    "real": "float4",
-    "double": "double precision|float8",
-    "boolean": "bool",
-    "varchar": "character varying|char varying",
-    "char": "character",
-    "timestamp": "timestamp without time zone",
-    "timestamptz": "timestamp with time zone",
-    "time": "time without time zone",
-    "timetz": "time with time zone",
+
+class Kind(StrEnum):
+    TEXT = "text"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIME = "time"
+    UUID = "uuid"
+    JSON = "json"
+    BINARY = "binary"
+    LIST = "list"
+    OTHER = "other"
+
+
+class ValueType(Struct, frozen=True, omit_defaults=True):
+    """`size` is the length of text, the bits of an integer or float, or a decimal's precision.
+
+    `scale` is the digits after the point, also of a timestamp's seconds. None is not stated.
+    """
+
+    kind: Kind
+    size: int | None = None
+    scale: int | None = None
+    unsigned: bool = False
+    padded: bool = False
+    zoned: bool = False
+    # The zone that a ClickHouse type names.
+    zone: str | None = None
+    item: "ValueType | None" = None
+    # For `Kind.OTHER`: the spelling, with aliases resolved.
+    name: str = ""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
+
+    def holds_longer_text_than(self, other: "ValueType") -> bool:
+        if self.item and other.item:
+            return self.size == other.size and self.item.holds_longer_text_than(other.item)
+        if not (self.kind == other.kind == Kind.TEXT) or self.padded or other.padded:
+            return False
+        return other.size is not None and (self.size is None or self.size > other.size)
+
+
+UNSTATED = ValueType(Kind.OTHER)
+TypeNames = Mapping[str, ValueType]
+
+COMMON_TYPES = {
+    name.replace("-", " "): value_type
+    for names, value_type in {
+        "text string varchar character-varying char-varying nvarchar varchar2 nvarchar2": ValueType(
+            Kind.TEXT
+        ),
+        "char character bpchar nchar fixedstring": ValueType(Kind.TEXT, 1, padded=True),
+        "tinyint int1 byte i8": ValueType(Kind.INTEGER, 8),
+        "smallint int2 int16 short smallserial serial2 i16": ValueType(Kind.INTEGER, 16),
+        "int integer int4 int32 serial serial4 signed i32": ValueType(Kind.INTEGER, 32),
+        "bigint int8 int64 long bigserial serial8 i64": ValueType(Kind.INTEGER, 64),
+        "hugeint int128 i128": ValueType(Kind.INTEGER, 128),
+        "utinyint uint8 u8": ValueType(Kind.INTEGER, 8, unsigned=True),
+        "usmallint uint16 u16": ValueType(Kind.INTEGER, 16, unsigned=True),
+        "uinteger uint32 u32": ValueType(Kind.INTEGER, 32, unsigned=True),
+        "ubigint uint64 u64": ValueType(Kind.INTEGER, 64, unsigned=True),
+        "uhugeint uint128 u128": ValueType(Kind.INTEGER, 128, unsigned=True),
+        "decimal numeric number dec": ValueType(Kind.DECIMAL),
+        "real float float4 float32 f32": ValueType(Kind.FLOAT, 32),
+        "double double-precision float8 float64 f64": ValueType(Kind.FLOAT, 64),
+        "boolean bool logical": ValueType(Kind.BOOLEAN),
+        "date date32": ValueType(Kind.DATE),
+        "timestamp timestamp-without-time-zone timestamp_ntz datetime datetime2": ValueType(
+            Kind.TIMESTAMP, scale=6
+        ),
+        "timestamp_s": ValueType(Kind.TIMESTAMP, scale=0),
+        "timestamp_ms datetime64": ValueType(Kind.TIMESTAMP, scale=3),
+        "timestamp_ns": ValueType(Kind.TIMESTAMP, scale=9),
+        "timestamptz timestamp-with-time-zone timestamp_tz datetimeoffset": ValueType(
+            Kind.TIMESTAMP, scale=6, zoned=True
+        ),
+        "time time-without-time-zone": ValueType(Kind.TIME, scale=6),
+        "timetz time-with-time-zone": ValueType(Kind.TIME, scale=6, zoned=True),
+        "uuid uniqueidentifier": ValueType(Kind.UUID),
+        "json": ValueType(Kind.JSON),
+        "jsonb": ValueType(Kind.JSON, name="jsonb"),
+        "bytea blob binary varbinary bytes": ValueType(Kind.BINARY),
+        "array list": ValueType(Kind.LIST),
+        # Only ClickHouse spells these so. Letter case counts for them alone.
+        "Int8": ValueType(Kind.INTEGER, 8),
+        "DateTime": ValueType(Kind.TIMESTAMP, scale=0),
+    }.items()
+    for name in names.split()
 }
-_ALIASES = {
-    "postgres": _STANDARD | {"double": "double precision|float8|float", "varbit": "bit varying"},
-    "duckdb": _STANDARD
-    | {
-        "integer": "int|int4|int32|signed",
-        "bigint": "int8|int64|long",
-        "smallint": "int2|int16|short",
-        "tinyint": "int1",
-        "real": "float4|float",
-        "boolean": "bool|logical",
-        "varchar": "character varying|char|character|bpchar|text|string|nvarchar",
-        "char": "",
-        "timestamp": "timestamp without time zone|datetime",
-        "blob": "bytea|binary|varbinary",
-    },
-    "clickhouse": {
-        "int8": "tinyint|int1",
-        "int16": "smallint",
-        "int32": "int|integer|mediumint",
-        "int64": "bigint",
-        "float32": "float|real|single",
-        "float64": "double|double precision",
-        "decimal": "numeric|dec|fixed",
-        "bool": "boolean",
-        "string": "text|varchar|char|character|character varying|blob|bytea",
-        "datetime": "timestamp|datetime32",
-    },
-    "snowflake": {
-        "decimal": "number|numeric|dec|int|integer|bigint|smallint|tinyint|byteint",
-        "double": "float|float4|float8|real|double precision",
-        "varchar": "string|text|character varying|nvarchar",
-        "timestamp_ntz": "datetime|timestampntz|timestamp without time zone",
-        "timestamp_tz": "timestamptz|timestamp with time zone",
-    },
-    "bigquery": {
-        "int64": "int|integer|bigint|smallint|tinyint|byteint",
-        "float64": "float",
-        "numeric": "decimal",
-        "bignumeric": "bigdecimal",
-        "bool": "boolean",
-    },
-    "databricks": _STANDARD
-    | {"bigint": "long", "smallint": "short", "tinyint": "byte", "real": "float"},
-}
-# What a name means once the sizes that an engine assumes, or ignores, are settled.
-_SIZES = {
-    "postgres": {r"\btimestamp(tz)?\(6\)": r"timestamp\1", r"\bchar\b(?!\()": "char(1)"},
-    "duckdb": {r"\bdecimal\b(?!\()": "decimal(18,3)", r"\bvarchar\(\d+\)": "varchar"},
-    "clickhouse": {
-        r"\bdecimal\b(?!\()": "decimal(10,0)",
-        r"\bdecimal32\(": "decimal(9,",
-        r"\bdecimal64\(": "decimal(18,",
-        r"\bdecimal128\(": "decimal(38,",
-        r"\bdecimal256\(": "decimal(76,",
-        r"\bdatetime64\b(?!\()": "datetime64(3)",
-        r"\bstring\(\d+\)": "string",
-    },
-    "snowflake": {r"\bdecimal\b(?!\()": "decimal(38,0)"},
-}
-_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`)""")
+_CLICKHOUSE_DECIMALS = {"decimal32": 9, "decimal64": 18, "decimal128": 38, "decimal256": 76}
 
 
-def canonical_type(type_: str, dialect: Dialect) -> str:
-    """A spelling for comparison only: `INT` and `integer` agree, `varchar(3)` and `(4)` do not."""
-    text, after_word = "", False
-    for token in tokenize(type_, dialect):
-        if token.kind != "comment":
-            is_word = token.kind in ("word", "number")
-            if is_word and after_word:
-                text += " "
-            text += token.text.lower() if is_word else token.text
-            after_word = is_word
-    # Enum labels and time zones, at the odd places, stay as written.
-    parts = _QUOTED.split(text)
-    parts[::2] = [_respelt(part, dialect.engine) for part in parts[::2]]
-    return "".join(parts)
+_WRAPPER = re.compile(r"(?is)\s*(?:nullable|lowcardinality)\s*\((.*)\)\s*")
 
 
-def is_nullable_type(type_: str) -> bool:
-    """Whether a ClickHouse type admits NULL."""
-    return bool(re.match(r"\s*(LowCardinality\s*\(\s*)?Nullable\s*\(", type_, re.IGNORECASE))
-
-
-def _respelt(text: str, engine: str) -> str:
-    # `timestamp(3) with time zone` has its size in the middle of its name.
-    text = re.sub(r"(\(\d+\))(with(?:out)? time zone)", r" \2\1", text)
-    canonical = {
-        alias: name
-        for name, aliases in _ALIASES.get(engine, _STANDARD).items()
-        for alias in filter(None, aliases.split("|"))
+def aliases(*pairs: tuple[str, str]) -> dict[str, ValueType]:
+    """An engine's own names: each pair has some names, and the common spelling of their type."""
+    return {
+        name: parse_type(meant, COMMON_TYPES) for names, meant in pairs for name in names.split()
     }
-    longest_first = "|".join(sorted(canonical, key=len, reverse=True))
-    text = re.sub(rf"\b(?:{longest_first})\b(?! \w)", lambda match: canonical[match[0]], text)
-    for pattern, replacement in _SIZES.get(engine, {}).items():
-        text = re.sub(pattern, replacement, text)
-    return re.sub(r"\bdecimal\((\d+)\)", r"decimal(\1,0)", text)
+
+
+def unwrapped(spelling: str) -> str:
+    """A ClickHouse type without the wrappers that do not affect its values."""
+    return unwrapped(inner[1]) if (inner := _WRAPPER.fullmatch(spelling)) else spelling
+
+
+def is_nullable_type(spelling: str) -> bool:
+    """Whether a ClickHouse type admits NULL."""
+    return bool(re.match(r"\s*(LowCardinality\s*\(\s*)?Nullable\s*\(", spelling, re.IGNORECASE))
+
+
+def parse_type(spelling: str, names: TypeNames) -> ValueType:
+    """Call it through a dialect, which knows the names."""
+    text = " ".join(unwrapped(spelling).split())
+    if inner := re.fullmatch(r"(?i)(?:array|list) ?[(<](.*)[)>]", text):
+        return ValueType(Kind.LIST, item=parse_type(inner[1], names))
+    if inner := re.fullmatch(r"(?i)(.+?) ?(?:\[(\d{0,9})\]| array)", text):
+        size = int(inner[2]) if inner[2] else None
+        return ValueType(Kind.LIST, size, item=parse_type(inner[1], names))
+    if parts := re.fullmatch(r"([\w ]+?) ?(?:\(([^()]*)\)([\w ]*))?", text):
+        arguments = [argument.strip() for argument in (parts[2] or "").split(",")]
+        if known := _scalar(parts[1] + (parts[3] or ""), [a for a in arguments if a], names):
+            return known
+    return ValueType(Kind.OTHER, name=_without_aliases(text, names))
+
+
+def _scalar(spelling: str, arguments: list[str], names: TypeNames) -> ValueType | None:
+    name = spelling.lower()
+    numbers = [int(argument) for argument in arguments if re.fullmatch(r"\d{1,9}", argument)]
+    zones = [argument[1:-1] for argument in arguments if re.fullmatch(r"'[^']*'", argument)]
+    if name in _CLICKHOUSE_DECIMALS and numbers:
+        return ValueType(Kind.DECIMAL, _CLICKHOUSE_DECIMALS[name], numbers[0])
+    if name == "float" and len(numbers) == 1:
+        return ValueType(Kind.FLOAT, 64 if numbers[0] > 24 else 32)
+    if (base := names.get(spelling) or names.get(name)) is None:
+        return None
+    if base.kind in (Kind.TIMESTAMP, Kind.TIME):
+        base = replace(base, zoned=True, zone=zones[0]) if zones else base
+        return replace(base, scale=numbers[0]) if numbers else base
+    if not arguments or [a.lower() for a in arguments] == ["max"]:
+        return base
+    if len(numbers) != len(arguments):
+        return None
+    if base.kind == Kind.DECIMAL or name in ("decimal", "numeric", "number", "dec"):
+        base = ValueType(Kind.DECIMAL)
+        sized = replace(base, size=numbers[0], scale=numbers[1] if len(numbers) > 1 else 0)
+        # An engine may have a name of its own for one size.
+        return names.get(f"decimal({sized.size},{sized.scale})", sized)
+    if base.kind == Kind.FLOAT and len(numbers) > 1:
+        return replace(base, name=f"{numbers}")
+    return replace(base, size=numbers[0]) if base.kind in (Kind.TEXT, Kind.BINARY) else base
+
+
+def _without_aliases(text: str, names: TypeNames) -> str:
+    """So that `STRUCT(a INT)` equals `struct(a integer)`. A member's name is left alone."""
+
+    def resolved(match: re.Match[str]) -> str:
+        if match[0].startswith("'"):
+            return match[0]
+        is_name = re.match(r" ?:| \w", text[match.end() :])
+        known = None if is_name else _scalar(match[0], [], names)
+        return next((name for name, t in names.items() if t == known), match[0].lower())
+
+    return re.sub(r" ?([(),<>:=]) ?", r"\1", re.sub(r"'[^']*'|\w+", resolved, text))

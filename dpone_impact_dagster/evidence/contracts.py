@@ -9,6 +9,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.execution import Stage
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import short
 
 # What the name of a contract's migration ends with.
@@ -23,7 +24,9 @@ class KeptVersion(Struct, frozen=True):
     file: str
 
 
-class KeptStep(Struct, frozen=True, kw_only=True):
+class KeptRevision(Struct, frozen=True, kw_only=True):
+    """The move from one version of a contract to the next."""
+
     schema_version: Literal["dpone_impact.contract_step.v1"] = "dpone_impact.contract_step.v1"
     name: str
     pack_id: str
@@ -33,42 +36,44 @@ class KeptStep(Struct, frozen=True, kw_only=True):
     old: KeptVersion | None
     new: KeptVersion | None
 
+    @property
+    def digests(self) -> list[str | None]:
+        return [version.digest if version else None for version in (self.old, self.new)]
 
-def keep_step(store: Store, step: KeptStep) -> None:
-    store.write(_name(short(step.pack_id)), msgspec.json.encode(step))
+
+def keep_revision(store: Store, revision: KeptRevision) -> None:
+    store.write(_name(short(revision.pack_id)), msgspec.json.encode(revision))
 
 
-def taken_steps(history: History) -> list[KeptStep]:
-    """Every step from one version to another that was applied, oldest first."""
+def taken_revisions(history: History) -> list[KeptRevision]:
+    """Every revision that was applied, oldest first."""
     names = (name for name in history.migrations if name.endswith(CONTRACT_SUFFIX))
     entries = (e for name in names for e in history.entries(name, (Stage.APPLIED, Stage.MARKED)))
-    steps = []
+    revisions = []
     for pack in dict.fromkeys(entry.pack for entry in sorted(entries)):
         try:
-            steps.append(msgspec.json.decode(history.store.read(_name(pack)) or b"", type=KeptStep))
+            revisions.append(
+                msgspec.json.decode(history.store.read(_name(pack)) or b"", type=KeptRevision)
+            )
         except msgspec.DecodeError:
-            raise damaged(history.store, _name(pack)) from None
-    return steps
+            raise damaged_contract(history.store, _name(pack)) from None
+    return revisions
 
 
-def in_force(taken: list[KeptStep]) -> dict[str, KeptStep]:
-    """By the contract's id, the step that brought its current version."""
-    current: dict[str, KeptStep] = {}
-    for step in taken:
-        if step.old:
-            current.pop(step.old.id, None)
+def in_force(taken: list[KeptRevision]) -> dict[str, KeptRevision]:
+    """By the contract's id, the revision that brought its current version."""
+    current: dict[str, KeptRevision] = {}
+    for revision in taken:
+        if revision.old:
+            current.pop(revision.old.id, None)
         # A first version that is recorded late must not displace its successor.
-        if step.new and (step.old or step.new.id not in current):
-            current[step.new.id] = step
+        if revision.new and (revision.old or revision.new.id not in current):
+            current[revision.new.id] = revision
     return current
 
 
-def damaged(store: Store, name: str) -> ImpactError:
-    return ImpactError(
-        f"{name} in the evidence store {store.location} is missing or damaged, so the contract "
-        "in force is not known. Restore it from a backup.",
-        code="evidence_damaged",
-    )
+def damaged_contract(store: Store, name: str) -> ImpactError:
+    return ImpactError(Code.CONTRACT_RECORD_DAMAGED.finding(name=name, location=store.location))
 
 
 def _name(pack: str) -> str:

@@ -1,20 +1,32 @@
-"""Questions about the past, answered from one listing of the store."""
+"""The records of every migration, read from one listing of the store."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import takewhile
+from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
+from typing import Any
 
-from dpone_impact_dagster.evidence.records import RESULTS, Entry, Record
+from dpone_impact_dagster.evidence.records import RECORD_FORMAT, RESULTS, Entry, Record, RecordKind
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.plan import Plan
-from dpone_impact_dagster.model.execution import Outcome, Stage
+from dpone_impact_dagster.model.execution import Outcome
 from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.times import utc_now
 
 
 class History:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._by_migration = defaultdict(list, store.history())
+    """`run_id` is the Dagster run that adds to it."""
+
+    def __init__(
+        self, store: Store, clock: Callable[[], datetime] = utc_now, run_id: str | None = None
+    ) -> None:
+        self.store, self.now, self.run_id = store, clock, run_id
+        # Grows whenever a migration may have reached another stage. Caches are keyed by it.
+        self.revision = 0
+        self.reload()
+
+    def reload(self) -> None:
+        self.revision += 1
+        self._by_migration = defaultdict(list, self.store.history())
         self._by_pack: dict[str, list[Entry]] = defaultdict(list)
         for entries in self._by_migration.values():
             for entry in entries:
@@ -24,11 +36,30 @@ class History:
     def migrations(self) -> list[str]:
         return [name for name, entries in self._by_migration.items() if entries]
 
-    def add(self, record: Record) -> Entry:
+    def add(self, kind: RecordKind, migration: str, pack_id: str, **content: Any) -> None:
+        """`content` has the optional fields of `Record`."""
+        at = self.now()
+        if earlier := self._by_migration[migration]:
+            # File names sort by time, so no entry may sort before one that it knows of.
+            at = max(at, earlier[-1].at + timedelta(microseconds=1))
+        record = Record(
+            schema_version=RECORD_FORMAT,
+            kind=kind,
+            migration=migration,
+            pack_id=pack_id,
+            at=at,
+            run_id=self.run_id,
+            **content,
+        )
         entry = self.store.append(record)
-        self._by_migration[entry.migration].append(entry)
+        self._by_migration[migration].append(entry)
         self._by_pack[entry.pack].append(entry)
-        return entry
+        if kind in RESULTS:
+            self.revision += 1
+
+    def add_result(self, outcome: Outcome) -> None:
+        kind, plan_id = RecordKind(outcome.stage), outcome.impact_plan_id
+        self.add(kind, outcome.migration, outcome.pack_id, impact_plan_id=plan_id, outcome=outcome)
 
     def entries(self, migration: str, kinds: Collection[str] = ()) -> list[Entry]:
         return [e for e in self._by_migration[migration] if not kinds or e.kind in kinds]
@@ -47,41 +78,9 @@ class History:
 
     def latest_plan(self, migration: str, *, by_dagster: bool = False) -> Plan | None:
         """`by_dagster` passes over the command's plans, which may be of an unmerged branch."""
-        for record in map(self.store.record, reversed(self.entries(migration, ("planned",)))):
+        for record in map(
+            self.store.record, reversed(self.entries(migration, [RecordKind.PLANNED]))
+        ):
             if record.run_id or not by_dagster:
                 return self.store.plan(record.impact_plan_id or "")
         return None
-
-    def latest_outcome(self, migration: str, pack_id: str) -> Outcome | None:
-        record = self.latest(migration, RESULTS, pack_id)
-        return record.outcome if record else None
-
-    def stage(self, migration: str, pack_id: str) -> Stage:
-        return self._stages(migration).get(short(pack_id), Stage.PENDING)
-
-    def open_starts(self, migration: str) -> list[Entry]:
-        """Applies that began and have no result: they are running, or they were killed."""
-        entries = self.entries(migration, ("started", *RESULTS))
-        return list(takewhile(lambda entry: entry.kind == "started", reversed(entries)))
-
-    def is_under_way(self, migration: str, pack_id: str) -> bool:
-        unanswered = any(entry.is_about(pack_id) for entry in self.open_starts(migration))
-        return unanswered or self.stage(migration, pack_id) == Stage.PARTIAL
-
-    def applied_as(self, migration: str) -> list[str]:
-        """The short ids under which a migration of this name was applied."""
-        stages = self._stages(migration)
-        return [pack for pack, stage in stages.items() if stage.is_applied]
-
-    def is_finished(self, migration: str) -> bool:
-        """Whether the version last seen under this name needs nothing more."""
-        seen = self.entries(migration, ("planned", *RESULTS))
-        return bool(seen) and self.stage(migration, seen[-1].pack).finished
-
-    def _stages(self, migration: str) -> dict[str, Stage]:
-        stages: dict[str, Stage] = {}
-        for entry in self.entries(migration, RESULTS):
-            # An attempt that never saw the ledger, such as one that met a lock, says "pending".
-            if entry.kind != Stage.PENDING:
-                stages[entry.pack] = Stage(entry.kind)
-        return stages

@@ -1,6 +1,7 @@
 """The entries of a migration's history."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Final, Literal
 
 from msgspec import Struct
@@ -11,10 +12,30 @@ from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
 
 RECORD_FORMAT: Final = "dpone_impact.record.v1"
-RESPONSES = ("rejected", "revoked", "acknowledged")
-DECISIONS = ("approved", *RESPONSES)
-# A result's kind is the stage that it left the migration in.
-RESULTS = tuple(stage.value for stage in Stage)
+
+
+class RecordKind(StrEnum):
+    PLANNED = "planned"
+    OBSERVED = "observed"
+    REHEARSED = "rehearsed"
+    NOTIFIED = "notified"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    REVOKED = "revoked"
+    ACKNOWLEDGED = "acknowledged"
+    STARTED = "started"
+    # A result's kind is the stage that it left the migration in.
+    PENDING = Stage.PENDING
+    PARTIAL = Stage.PARTIAL
+    APPLIED = Stage.APPLIED
+    MARKED = Stage.MARKED
+    ROLLED_BACK = Stage.ROLLED_BACK
+    ABANDONED = Stage.ABANDONED
+
+
+RESPONSES = (RecordKind.REJECTED, RecordKind.REVOKED, RecordKind.ACKNOWLEDGED)
+DECISIONS = (RecordKind.APPROVED, *RESPONSES)
+RESULTS = tuple(map(RecordKind, Stage))
 
 
 class Observation(Struct, frozen=True):
@@ -33,11 +54,10 @@ class Delivery(Struct, frozen=True, kw_only=True):
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One event. Besides decisions and results, `kind` is planned, observed, rehearsed, started
-    or notified, and it says which of the optional fields is set."""
+    """One event. `kind` says which of the optional fields is set."""
 
     schema_version: Literal["dpone_impact.record.v1"]
-    kind: str
+    kind: RecordKind
     migration: str
     pack_id: str
     at: datetime

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,7 +17,9 @@ import msgspec
 
 from dpone_impact_dagster.evidence.records import Entry, Record
 from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.model.documents import write_whole
 from dpone_impact_dagster.model.errors import ImpactError
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import short
 
 T = TypeVar("T")
@@ -42,10 +43,8 @@ class Store:
         if not (match := _CONTENT_ID.fullmatch(impact_plan_id)):
             return None
         name = f"plans/{match[1]}.json"
-        if (data := self.read(name)) is None:
-            return None
-        plan = self._decode(name, data, Plan)
-        if plan.content_id() != impact_plan_id:
+        plan = self.load(name, Plan)
+        if plan and plan.content_id() != impact_plan_id:
             raise self._damaged(name, "its content does not match its id")
         return plan
 
@@ -76,6 +75,10 @@ class Store:
                         Entry(time, kind, pack, digest, migration)
                     )
         return {migration: sorted(entries) for migration, entries in found.items()}
+
+    def load(self, name: str, kind: type[T]) -> T | None:
+        data = self.read(name)
+        return None if data is None else self._decode(name, data, kind)
 
     def read(self, name: str) -> bytes | None:
         with self._reaching("read"):
@@ -122,9 +125,7 @@ class Store:
 
     def _damaged(self, name: str, problem: str) -> ImpactError:
         return ImpactError(
-            f"{name} in the evidence store {self.location} cannot be trusted: {problem}. "
-            "Restore it from a backup.",
-            code="evidence_damaged",
+            Code.EVIDENCE_DAMAGED.finding(name=name, location=self.location, problem=problem)
         )
 
     @contextmanager
@@ -134,22 +135,10 @@ class Store:
         try:
             yield
         except expected as error:
-            message = f"The evidence store {self.location} cannot be {verb}: {error}"
-            raise ImpactError(message, code="evidence_unreachable", transient=True) from None
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+            raise ImpactError(
+                Code.EVIDENCE_UNREACHABLE.finding(location=self.location, verb=verb, error=error),
+                transient=True,
+            ) from None
 
 
 def _name_of(entry: Entry) -> str:

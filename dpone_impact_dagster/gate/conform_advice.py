@@ -1,37 +1,52 @@
 """From a plan that needs approval to the `conform` command that would spare its consumers."""
 
 import shlex
+from collections.abc import Sequence
 
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.dialects.registry import SQL_ENGINES
+from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.migration import Migration
 
-RETIREMENTS = ("rename_column", "drop_column")
-_ENGINES = ("clickhouse", "duckdb", "postgres")
-_CONVERTIBLE = (*RETIREMENTS, "remove_column", "change_type", "change_unit", "change_time_zone")
+_RETIREMENTS = ("rename_column", "drop_column")
+_CONVERTIBLE = (*_RETIREMENTS, "remove_column", "change_type", "change_unit", "change_time_zone")
 
 
-def conform_advice(bench: Workbench, proposal: Proposal) -> tuple[str, ...]:
-    engine, pack, step = proposal.migration.engine, proposal.migration.pack, proposal.contract
-    kinds = {change.kind for change in proposal.changes if change.risks}
-    is_remedy = not {"expand", "backfill"}.isdisjoint(proposal.migration.phase_names)
-    if engine not in _ENGINES or kinds.isdisjoint(_CONVERTIBLE) or (is_remedy and not pack):
+def conform_advice(migration: Migration, changes: Sequence[Change], path: str) -> tuple[str, ...]:
+    is_remedy = not (migration.pack or {"expand", "backfill"}.isdisjoint(migration.phase_names))
+    if is_remedy or not _convertible(migration, changes):
         return ()
-
-    def command(spec: str) -> str:
-        output = f"{proposal.name.removesuffix('.odcs')}_conformed.sql"
-        words = ("dpone-impact", "conform", spec, "--engine", engine, "--output", output)
-        return f"`{shlex.join(words)}`"
-
-    own = command(bench.relative(proposal.path))
-    if step and "rename_table" in kinds:
-        return (f"To serve both versions from one conformed table, run {own}.",)
-    if (step and kinds <= {"rename_column", "remove_column"}) or (
-        not step and all(change.kind in RETIREMENTS for change in proposal.changes)
-    ):
-        return (f"To add now, and remove only after a deprecation window, run {own}.",)
-    if step:
-        return (f"To serve both versions, give the new one a table of its own and run {own}.",)
+    if all(change.kind in _RETIREMENTS for change in changes):
+        return (_expand(migration, path),)
     return (
         "To serve both shapes instead, load the new one into a table of its own, list both with "
-        f"their contracts in conform.yaml, and run {command('conform.yaml')}.",
+        f"their contracts in conform.yaml, and run {_command(migration, 'conform.yaml')}.",
     )
+
+
+def contract_advice(migration: Migration, changes: Sequence[Change], path: str) -> tuple[str, ...]:
+    if not _convertible(migration, changes):
+        return ()
+    kinds, command = {change.kind for change in changes if change.risks}, _command(migration, path)
+    if "rename_table" in kinds:
+        return (f"To serve both versions from one conformed table, run {command}.",)
+    if kinds <= {"rename_column", "remove_column"}:
+        return (_expand(migration, path),)
+    return (f"To serve both versions, give the new one a table of its own and run {command}.",)
+
+
+def _convertible(migration: Migration, changes: Sequence[Change]) -> bool:
+    return migration.engine in SQL_ENGINES and any(
+        c.risks and c.kind in _CONVERTIBLE for c in changes
+    )
+
+
+def _expand(migration: Migration, path: str) -> str:
+    return (
+        f"To add now, and remove only after a deprecation window, run {_command(migration, path)}."
+    )
+
+
+def _command(migration: Migration, spec: str) -> str:
+    output = f"{migration.name.removesuffix('.odcs')}_conformed.sql"
+    words = ("dpone-impact", "conform", spec, "--engine", migration.engine, "--output", output)
+    return f"`{shlex.join(words)}`"

@@ -1,209 +1,150 @@
 """Approving, rejecting, revoking and acknowledging."""
 
+import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
-from dpone_impact_dagster.evidence.records import DECISIONS
-from dpone_impact_dagster.gate.approvals import AUTOMATIC, folder_approvals
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.gate.signatures import signature_problem, signed
-from dpone_impact_dagster.impact.decisions import Approval, Response
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.records import DECISIONS, RecordKind
+from dpone_impact_dagster.gate.approvals import Approvals
+from dpone_impact_dagster.gate.plan_files import HandedPlan
+from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.impact.decisions import Approval, Response, ResponseKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import same_person
 from dpone_impact_dagster.impact.staleness import what_changed
-from dpone_impact_dagster.impact.standing import CLOCK_SKEW, EMERGENCY_LIFE, may_declare_emergency
+from dpone_impact_dagster.impact.validity import CLOCK_SKEW
 from dpone_impact_dagster.impact.verdict import Verdict
-from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.errors import InputError, Refusal
+from dpone_impact_dagster.model.execution import Stage
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
-from dpone_impact_dagster.model.settings import read_settings, suggestion
-from dpone_impact_dagster.model.times import parse_duration, parse_instant
+from dpone_impact_dagster.model.wording import suggestion
 
-DEFAULT_LIFE = timedelta(days=7)
-
-
-class Terms(Struct, frozen=True, kw_only=True):
-    """An approval as a person asks for it. What is left out takes its default."""
-
-    by: str
-    risks: tuple[str, ...] = ()
-    expires: str | None = None
-    through_phase: str | None = None
-    not_before: str | None = None
-    accept_loss: tuple[str, ...] = ()
-    emergency: bool = False
-    reason: str | None = None
-    key: Path | None = None
+_PLAN_ID = re.compile(r"(?:sha256:)?([0-9a-f]{12,64})")
 
 
-def require_seen(bench: Workbench, plan: Plan, pack_id: str, impact_plan_id: str) -> None:
-    """Nobody approves a plan other than the one that they were shown."""
-    if (pack_id, impact_plan_id) == (plan.pack_id, plan.impact_plan_id):
-        return
-    seen = bench.project.store.plan(impact_plan_id)
-    why = (
-        what_changed(seen, plan) if seen and seen.pack_id == pack_id else "the ids are not its own"
-    )
-    key = "pack_id" if pack_id != plan.pack_id else "impact_plan_id"
-    raise Refusal(
-        f"{plan.migration} is not what was reviewed: {why}. Review its current plan, "
-        f"{short(plan.impact_plan_id)}, and approve that.",
-        code=f"schema_impact.approval_{key}_mismatch",
-    )
+class Seen(Struct, frozen=True, kw_only=True):
+    """How the approver says which plan they saw. Each way that is given must agree with ours."""
+
+    plan_file: HandedPlan | None = None
+    # Whole, or its first 12 digits or more.
+    plan_id: str | None = None
+    pack_id: str | None = None
+    # Shows the plan to a person at a terminal, and asks.
+    confirm: Callable[[Plan], bool] | None = None
 
 
-def draft_approval(bench: Workbench, proposal: Proposal, plan: Plan, terms: Terms) -> Approval:
-    """Refuse an approval that would not count, so that nobody believes that it does."""
-    policy, by = proposal.policy, _name(terms.by)
-    if terms.emergency and not may_declare_emergency(by, policy):
+class Decisions:
+    def __init__(self, history: History, proposals: Proposals, approvals: Approvals) -> None:
+        self._history, self._proposals, self._approvals = history, proposals, approvals
+
+    def require_seen(self, proposal: Proposal, plan: Plan, seen: Seen) -> None:
+        """Nobody approves a plan other than the one that they were shown."""
+        if seen.plan_file and (mismatch := seen.plan_file.mismatch(plan)):
+            raise Refusal(*mismatch)
+        if seen.plan_id is not None:
+            self._require_ids(plan, seen.plan_id, seen.pack_id)
+        elif seen.plan_file:
+            return
+        elif seen.confirm:
+            if not seen.confirm(plan):
+                raise Refusal(Code.NOT_CONFIRMED.finding())
+        elif proposal.policy.approval.require_plan_id:
+            raise Refusal(Code.PLAN_ID_REQUIRED.finding(migration=proposal.name))
+        elif last := self._history.latest_plan(proposal.name):
+            self._require_ids(plan, last.impact_plan_id, last.pack_id)
+        else:
+            raise Refusal(Code.NOT_REVIEWED.finding(migration=proposal.name))
+
+    def too_late(self, proposal: Proposal, verb: str) -> Finding | None:
+        stage = self._proposals.status(proposal).stage
+        is_applied_by_name = proposal.file.is_script and self._proposals.is_finished(proposal.file)
+        if not (stage.finished or proposal.is_past or is_applied_by_name):
+            return None
+        state = "was abandoned" if stage == Stage.ABANDONED else "has been applied already"
+        return Code.TOO_LATE.finding(migration=proposal.name, state=state, verb=verb)
+
+    def respond(
+        self, proposal: Proposal, kind: ResponseKind, by: str, reason: str
+    ) -> tuple[Response, list[Finding]]:
+        """The recorded response, and why it may not have done what its author meant."""
+        if kind == "rejected" and not reason.strip():
+            raise InputError("A rejection needs a reason, so that the author knows what to change.")
+        notes = []
+        if kind != "acknowledged":
+            if late := self.too_late(proposal, "reject" if kind == "rejected" else "revoke"):
+                raise Refusal(late)
+            if self._proposals.status(proposal).open_start:
+                notes.append(Code.MAY_BE_TOO_LATE.finding(migration=proposal.name))
+        # It is recorded all the same, since their approval may be a file that is handed in later.
+        if kind == "revoked" and not self._times_of(proposal, by):
+            notes.append(Code.NOTHING_TO_REVOKE.finding(by=by))
+        at = self.next_moment(proposal, by)
+        response = Response(
+            kind=kind, pack_id=proposal.pack_id, by=by, at=at, reason=reason.strip()
+        )
+        self._history.add(RecordKind(kind), proposal.name, proposal.pack_id, response=response)
+        return response, notes
+
+    def require_notice(self, proposal: Proposal, by: str, verdict: Callable[[], Verdict]) -> None:
+        """An acknowledgement answers somebody else's emergency, or a notice to the person."""
+        emergencies = unreviewed_emergencies(self._history, proposal.name)
+        if any(not same_person(approval.approved_by, by) for approval in emergencies):
+            return
+        registered = [owner for notice in verdict().deprecations for owner in notice.registered]
+        if not any(proposal.policy.speaks_for(by, owner) for owner in registered):
+            hint = f" {suggestion(by, registered)}" if registered else ""
+            raise Refusal(
+                Code.NOTHING_TO_ACKNOWLEDGE.finding(migration=proposal.name, by=by, hint=hint)
+            )
+
+    def next_moment(self, proposal: Proposal, person: str) -> datetime:
+        """Now, or just later when another machine's clock dated their last word ahead of ours."""
+        now = self._history.now()
+        near = [at for at in self._times_of(proposal, person) if at <= now + CLOCK_SKEW]
+        return max([now, *(at + timedelta(microseconds=1) for at in near)])
+
+    def _times_of(self, proposal: Proposal, person: str) -> list[datetime]:
+        """When they made each of their decisions on this SQL."""
+        records = self._history.about(proposal.pack_id, DECISIONS)
+        approvals = [*self._approvals.given_for(proposal), *(r.approval for r in records)]
+        made = [(a.approved_by, a.approved_at) for a in approvals if a]
+        made += [(r.response.by, r.response.at) for r in records if r.response]
+        return [at for by, at in made if same_person(by, person)]
+
+    def _require_ids(self, plan: Plan, plan_id: str, pack_id: str | None) -> None:
+        if not (digits := _PLAN_ID.fullmatch(plan_id.strip().lower())):
+            raise InputError(f"{plan_id!r} is not a plan's id. Give at least its first 12 digits.")
+        prefix = f"sha256:{digits[1]}"
+        if plan.impact_plan_id.startswith(prefix) and pack_id in (None, plan.pack_id):
+            return
+        planned = self._history.records(plan.migration, [RecordKind.PLANNED])
+        ids = (r.impact_plan_id for r in planned if (r.impact_plan_id or "").startswith(prefix))
+        seen = self._history.store.plan(next(ids, None) or prefix)
+        why = "the ids are not its own"
+        if seen and pack_id in (None, seen.pack_id):
+            why, pack_id = what_changed(seen, plan), seen.pack_id
+        code = (
+            Code.REVIEWED_OTHER_PLAN if pack_id in (None, plan.pack_id) else Code.REVIEWED_OTHER_SQL
+        )
         raise Refusal(
-            f"{by} is not in approval.emergency_approvers.",
-            code="schema_impact.not_an_emergency_approver",
-        )
-    if terms.emergency and not (terms.reason or "").strip():
-        raise InputError("An emergency approval needs a reason.")
-    if fatal := plan.damage or (
-        () if terms.emergency or plan.status != "blocked" else plan.findings.blockers
-    ):
-        message = " ".join(finding.message for finding in fatal)
-        raise Refusal(
-            f"{plan.migration} is blocked, and no approval lifts that. {message}",
-            code=fatal[0].code,
-        )
-    if terms.through_phase not in (None, *plan.phases):
-        hint = suggestion(terms.through_phase, plan.phases)
-        raise InputError(f"{plan.migration} has no phase {terms.through_phase!r}. {hint}")
-    for column in terms.accept_loss:
-        if "." not in column.strip("."):
-            raise InputError(f"A loss is accepted for a SCHEMA.TABLE.COLUMN, not for {column!r}.")
-    now = _after_earlier_decisions(bench, plan.pack_id, by)
-    approval = Approval(
-        pack_id=plan.pack_id,
-        impact_plan_id=plan.impact_plan_id,
-        approved_by=by,
-        approved_at=now,
-        expires_at=_expiry(terms, now, policy.approval.longest_life),
-        approved_risks=_risks(terms, plan),
-        through_phase=terms.through_phase,
-        not_before=_instant(terms.not_before, now) if terms.not_before else None,
-        accept_loss=terms.accept_loss,
-        emergency=terms.emergency,
-        reason=(terms.reason or "").strip() or None,
-    )
-    if approval.not_before and approval.not_before >= approval.expires_at:
-        raise InputError(
-            "The approval would expire before it starts to count. Give it a later expiry."
-        )
-    if terms.key:
-        approval = signed(approval, terms.key)
-    signers = policy.approval.allowed_signers
-    if signers and (problem := signature_problem(approval, Path(signers))):
-        raise Refusal(
-            f"The approval by {by} {problem}", code="schema_impact.approval_signature_invalid"
-        )
-    return approval
-
-
-def deserves_automatic_approval(
-    bench: Workbench, proposal: Proposal, plan: Plan, verdict: Verdict
-) -> bool:
-    """Once an apply has been refused, has failed or was rolled back, a person must look."""
-    if not (proposal.policy.approval.auto_approve_safe and plan.is_safe):
-        return False
-    last = bench.history.latest_outcome(proposal.name, proposal.pack_id)
-    return verdict.status == "allowed" and not verdict.approvals and (not last or last.transient)
-
-
-def automatic_approval(bench: Workbench, plan: Plan) -> Approval:
-    return Approval(
-        pack_id=plan.pack_id,
-        impact_plan_id=plan.impact_plan_id,
-        approved_by=AUTOMATIC,
-        approved_at=bench.now(),
-        expires_at=bench.now() + DEFAULT_LIFE,
-        approved_risks=(),
-    )
-
-
-def keep_approval(bench: Workbench, migration: str, approval: Approval) -> None:
-    """Add an approval to the history, unless a record that counts has it already."""
-    kept = bench.history.records(migration, ("approved",))
-    if not any(record.approval == approval and bench.trusts(record) for record in kept):
-        bench.record(
-            "approved",
-            migration,
-            approval.pack_id,
-            impact_plan_id=approval.impact_plan_id,
-            approval=approval,
+            code.finding(migration=plan.migration, why=why, current=short(plan.impact_plan_id))
         )
 
 
-def respond(
-    bench: Workbench,
-    proposal: Proposal,
-    kind: Literal["rejected", "revoked", "acknowledged"],
-    by: str,
-    reason: str,
-) -> Response:
-    if kind == "rejected" and not reason.strip():
-        raise InputError("A rejection needs a reason, so that the author knows what to change.")
-    at = _after_earlier_decisions(bench, proposal.pack_id, by := _name(by))
-    response = Response(kind=kind, pack_id=proposal.pack_id, by=by, at=at, reason=reason.strip())
-    bench.record(kind, proposal.name, proposal.pack_id, response=response)
-    return response
-
-
-def has_decided(bench: Workbench, pack_id: str, person: str) -> bool:
-    return bool(_decision_times(bench, pack_id, person))
-
-
-def _decision_times(bench: Workbench, pack_id: str, person: str) -> list[datetime]:
-    records = bench.history.about(pack_id, DECISIONS)
-    filed = [a for a in folder_approvals(bench).values() if isinstance(a, Approval)]
-    approvals = [a for a in (*filed, *(r.approval for r in records)) if a and a.pack_id == pack_id]
-    times = [a.approved_at for a in approvals if same_person(a.approved_by, person)]
-    return times + [
-        r.response.at for r in records if r.response and same_person(r.response.by, person)
+def unreviewed_emergencies(history: History, migration: str) -> list[Approval]:
+    """An emergency stays flagged until somebody else acknowledges the migration afterwards."""
+    approvals = [r.approval for r in history.records(migration, [RecordKind.APPROVED])]
+    reviews = [r.response for r in history.records(migration, [RecordKind.ACKNOWLEDGED])]
+    return [
+        a
+        for a in approvals
+        if a and a.emergency
+        if not any(
+            r and r.at > a.approved_at and not same_person(r.by, a.approved_by) for r in reviews
+        )
     ]
-
-
-def _after_earlier_decisions(bench: Workbench, pack_id: str, person: str) -> datetime:
-    """Now, or a moment later when another machine's clock dated their last word ahead of ours."""
-    now = bench.now()
-    near = [at for at in _decision_times(bench, pack_id, person) if at <= now + CLOCK_SKEW]
-    return max([now, *(at + timedelta(microseconds=1) for at in near)])
-
-
-def _name(person: str) -> str:
-    if not person.strip() or person.strip() == AUTOMATIC or not person.isprintable():
-        raise InputError(f"{person!r} cannot be the name of the person who decides.")
-    return person.strip()
-
-
-def _risks(terms: Terms, plan: Plan) -> tuple[Risk, ...]:
-    if terms.risks:
-        return tuple(dict.fromkeys(read_settings(list(terms.risks), tuple[Risk, ...], "risk")))
-    if terms.through_phase is None:
-        return plan.required_approvals
-    phases = plan.phases[: plan.phases.index(terms.through_phase) + 1]
-    return tuple(r for r in plan.required_approvals if any(r in plan.risks_in(p) for p in phases))
-
-
-def _expiry(terms: Terms, now: datetime, longest: timedelta | None) -> datetime:
-    caps = [cap for cap in (longest, EMERGENCY_LIFE if terms.emergency else None) if cap]
-    asked = _instant(terms.expires, now) if terms.expires else now + DEFAULT_LIFE
-    if asked <= now:
-        raise InputError(f"The expiry {terms.expires} has passed already.")
-    return min([asked, *(now + cap for cap in caps)])
-
-
-def _instant(text: str, now: datetime) -> datetime:
-    """A time, or a duration from now."""
-    try:
-        return parse_instant(text) if "-" in text[1:] else now + parse_duration(text)
-    except ValueError as error:
-        raise InputError(str(error)) from None

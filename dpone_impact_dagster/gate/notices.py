@@ -1,50 +1,43 @@
-"""When owners are told. `notifying` knows how."""
+"""When owners are told. `notify` knows how."""
 
-from typing import Literal
-
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.gate.orchestrator import Orchestrator
+from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.impact.plan import Plan
-from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.report.links import Launchpad
+from dpone_impact_dagster.model.execution import Outcome
+from dpone_impact_dagster.model.findings import Code, Finding, sentences
+from dpone_impact_dagster.notify.delivery import notify, undelivered
+from dpone_impact_dagster.project.project import Project
 
 
-def announce(
-    bench: Workbench,
-    proposal: Proposal,
-    plan: Plan,
-    event: Literal["planned", "applied", "failed", "emergency"],
-    detail: str = "",
-    link: str | None = None,
-) -> None:
-    if not any(team.channel for team in proposal.policy.teams.values()):
-        return
-    from dpone_impact_dagster.notify.delivery import notify
+class Notices:
+    def __init__(
+        self, project: Project, history: History, orchestrator: Orchestrator, proposals: Proposals
+    ) -> None:
+        self._project, self._history = project, history
+        self._orchestrator, self._proposals = orchestrator, proposals
 
-    base = bench.project.dagster_url
-    link = link or (Launchpad(base).approve(plan) if base and event == "planned" else None)
-    notify(
-        bench.history,
-        plan,
-        proposal.policy,
-        event,
-        now=bench.now(),
-        link=link,
-        detail=detail,
-        run_id=bench.run_id,
-    )
-    if proposal.contract and event == "planned":
-        from dpone_impact_dagster.gate.contracts.notices import give_notice
+    def planned(self, proposal: Proposal, plan: Plan) -> list[Finding]:
+        """Tell each owner once, and say who has still not been told."""
+        base, form = self._project.dagster_url, self._orchestrator.approval_form(plan)
+        notify(
+            self._history, plan, proposal.policy, "planned", base + form if base and form else None
+        )
+        self._proposals.kind_of(proposal).announce(proposal, plan)
+        missed = undelivered(self._history, plan)
+        return [Code.NOTIFICATION_UNDELIVERED.finding(d.owner, error=d.error) for d in missed]
 
-        give_notice(bench, proposal, plan)
+    def approved(self, proposal: Proposal, plan: Plan, approval: Approval) -> None:
+        if approval.emergency:
+            detail = f"{approval.approved_by}: {approval.reason}"
+            notify(self._history, plan, proposal.policy, "emergency", None, detail)
 
-
-def undelivered_warnings(bench: Workbench, plan: Plan) -> tuple[Finding, ...]:
-    if not bench.history.entries(plan.migration, ("notified",)):
-        return ()
-    from dpone_impact_dagster.notify.delivery import undelivered
-
-    return tuple(
-        Finding(f"notification.undelivered:{d.owner}", f"{d.owner} was not told yet: {d.error}")
-        for d in undelivered(bench.history, plan)
-    )
+    def ended(self, proposal: Proposal, plan: Plan, outcome: Outcome) -> None:
+        if outcome.status == "applied":
+            notify(self._history, plan, proposal.policy, "applied", None)
+        elif outcome.status in ("failed", "outcome_unknown"):
+            notify(
+                self._history, plan, proposal.policy, "failed", None, sentences(outcome.blockers)
+            )

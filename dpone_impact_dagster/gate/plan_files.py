@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from dpone_impact_dagster.evidence.store import write_whole
-from dpone_impact_dagster.gate.proposals import Proposal
+from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.staleness import what_changed
-from dpone_impact_dagster.model.documents import read_json
+from dpone_impact_dagster.model.documents import read_json, write_whole
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.project.manifests import beside
 
@@ -36,20 +35,15 @@ class HandedPlan(Struct, frozen=True):
         return [beside(self.path, self.plan.manifest)] if self.plan and self.plan.manifest else []
 
     def mismatch(self, fresh: Plan) -> tuple[Finding, ...]:
+        why = what_changed(self.plan, fresh) if self.plan else "it is for other SQL"
         if self.pack_id != fresh.pack_id:
-            code, problem = (
-                "pack_id_mismatch",
-                f"is for pack_id {short(self.pack_id)}, not {short(fresh.pack_id)}",
-            )
-        elif self.plan is None:
-            code, problem = "impact_plan_invalid", "was edited, or was not written by dpone-impact"
-        elif self.impact_plan_id != fresh.impact_plan_id:
-            code, problem = "impact_plan_id_mismatch", "is out of date"
-        else:
-            return ()
-        why = f": {what_changed(self.plan, fresh)}" if self.plan else ""
-        message = f"The plan {self.path} {problem}{why}. Run `dpone-impact plan` again."
-        return (Finding(f"schema_impact.{code}", message),)
+            ids = {"was": short(self.pack_id), "now": short(fresh.pack_id)}
+            return (Code.PLAN_FILE_FOR_OTHER_SQL.finding(path=self.path, why=why, **ids),)
+        if self.plan is None:
+            return (Code.PLAN_FILE_INVALID.finding(path=self.path),)
+        if self.impact_plan_id != fresh.impact_plan_id:
+            return (Code.PLAN_FILE_OUT_OF_DATE.finding(path=self.path, why=why),)
+        return ()
 
 
 def read_handed(path: Path) -> HandedPlan:
@@ -86,14 +80,18 @@ def plan_document(
     return document
 
 
-def embed(proposal: Proposal, plan: Plan) -> None:
+def embed_plan(proposal: Proposal, plan: Plan) -> None:
     """Write the plan into the pack's `impact_summary`, so that dpone's own apply enforces it."""
     if proposal.migration.pack is None:
-        raise InputError(f"{proposal.path}: only a dpone pack has an impact_summary to embed in")
-    summary = plan_document(plan, proposal.manifest, proposal.path.resolve().parent, for_dpone=True)
-    pack = read_json(proposal.path) | {"impact_summary": summary}
+        raise InputError(
+            f"{proposal.file.path}: only a dpone pack has an impact_summary to embed in"
+        )
+    summary = plan_document(
+        plan, proposal.manifest, proposal.file.path.resolve().parent, for_dpone=True
+    )
+    pack = read_json(proposal.file.path) | {"impact_summary": summary}
     text = json.dumps(pack, indent=2, ensure_ascii=False) + "\n"
     try:
-        write_whole(proposal.path.resolve(), text.encode())
+        write_whole(proposal.file.path.resolve(), text.encode())
     except OSError as error:
-        raise InputError(f"{proposal.path}: cannot be written: {error.strerror}") from None
+        raise InputError(f"{proposal.file.path}: cannot be written: {error.strerror}") from None

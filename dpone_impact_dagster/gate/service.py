@@ -1,120 +1,340 @@
-"""What one command or one Dagster step works with: a project, its history and a clock."""
+"""`Gate`: every use case, for the command and for Dagster alike. A front end only translates."""
 
-import os
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster import lineage
+from dpone_impact_dagster.changes import touched_tables
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import RECORD_FORMAT, RESULTS, Record
-from dpone_impact_dagster.gate.proposals import Hints, Proposal, read_proposal
-from dpone_impact_dagster.impact.decisions import Approval
-from dpone_impact_dagster.lineage import Graph
-from dpone_impact_dagster.model.execution import Stage
-from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.project.project import MigrationFile, Project
+from dpone_impact_dagster.evidence.objections import note_objections, noted_objections
+from dpone_impact_dagster.evidence.records import RecordKind
+from dpone_impact_dagster.evidence.status import MigrationStatus, State, status_of
+from dpone_impact_dagster.gate.approvals import Approvals
+from dpone_impact_dagster.gate.attempts import Attempt
+from dpone_impact_dagster.gate.decisions import Decisions, Seen
+from dpone_impact_dagster.gate.executors.base import Executor, Request
+from dpone_impact_dagster.gate.kinds import ProposalKind
+from dpone_impact_dagster.gate.migrations import Migrations
+from dpone_impact_dagster.gate.notices import Notices
+from dpone_impact_dagster.gate.orchestrator import Orchestrator
+from dpone_impact_dagster.gate.ordering import Queue
+from dpone_impact_dagster.gate.plan_files import HandedPlan
+from dpone_impact_dagster.gate.plans import Planner
+from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.gate.records import Records
+from dpone_impact_dagster.gate.releases import Releases
+from dpone_impact_dagster.gate.rules import Rules, last_rehearsal
+from dpone_impact_dagster.gate.sources import EvidenceSources
+from dpone_impact_dagster.gate.stamps import Stamps
+from dpone_impact_dagster.gate.statuses import Statuses
+from dpone_impact_dagster.gate.terms import Terms, draft_approval, person_named
+from dpone_impact_dagster.gate.verdicts import Judge, Review
+from dpone_impact_dagster.impact.decisions import Approval, Response, ResponseKind
+from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.impact.verdict import Verdict
+from dpone_impact_dagster.model.errors import ImpactError, Refusal
+from dpone_impact_dagster.model.execution import Outcome, Progress, Rehearsal, Stage
+from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.times import utc_now
+from dpone_impact_dagster.project.generators import generate, generators
+from dpone_impact_dagster.project.project import FileKind, Project
+from dpone_impact_dagster.targets import Target
 
 if TYPE_CHECKING:
-    from dpone_impact_dagster.gate.contracts.registry import Book, Step
-    from dpone_impact_dagster.gate.ordering import Queue
+    from dpone_impact_dagster.gate.contracts.versions import ContractVersions
 
 
-class Workbench:
-    """`run_id` is the Dagster run at work. `trusts` can leave stored approvals uncounted."""
+class Gate:
+    """One look at one environment of a project. Make a new one for each command, run or tick."""
 
     def __init__(
         self,
         project: Project,
-        *,
-        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
-        run_id: str | None = None,
-        trusts: Callable[[Record], bool] = lambda _: True,
+        orchestrator: Orchestrator | None = None,
+        clock: Callable[[], datetime] = utc_now,
     ) -> None:
         self.project = project
-        self.now = clock
-        self.run_id = run_id
-        self.trusts = trusts
-        # Graphs that are loaded already, so that planning many migrations reads each source once.
-        self.graphs: dict[bytes, tuple[object, Graph]] = {}
-        self.filed_approvals: dict[Path, Approval | Finding] | None = None
-        self.queue: Queue | None = None
-        self.contract_books: dict[Path | None, Book] = {}
-        # By id. A record about one of these puts its contracts in the store.
-        self.contract_steps: dict[str, Step] = {}
-        self._proposals: dict[MigrationFile, Proposal] = {}
+        self._orchestrator = orchestrator = orchestrator or Orchestrator()
+        # The queue is read before the history, so that an objection shows in one of the two.
+        self._objections = self._queued_objections()
+        self.history = history = History(project.store, clock, orchestrator.run_id)
+        self.proposals = proposals = Proposals(project, history, self._kind_named)
+        self.sources = sources = EvidenceSources(project, orchestrator)
+        self.records = Records(project, history, proposals)
+        self._migrations = Migrations(project, history)
+        self._queue = Queue(history, proposals)
+        self._planner = Planner(project, history, orchestrator, proposals, sources)
+        self._approvals = approvals = Approvals(project, history, orchestrator)
+        self._decisions = Decisions(history, proposals, approvals)
+        self._notices = Notices(project, history, orchestrator, proposals)
+        rules = Rules(project, history, self._queue, self._objections)
+        self._judge = Judge(project, history, proposals, approvals, rules)
+        self.statuses = Statuses(project, history, orchestrator, proposals, rules)
+        self.releases = Releases(history, orchestrator, proposals, approvals, self._judge)
+        self.stamps = Stamps(
+            project, history, proposals, sources, approvals, self.statuses, self.releases
+        )
 
     @cached_property
-    def history(self) -> History:
-        return History(self.project.store)
+    def contracts(self) -> "ContractVersions":
+        # Contracts take longer to import than a small plan takes, and most projects have none.
+        from dpone_impact_dagster.gate.contracts.versions import ContractVersions
 
-    def forget(self) -> None:
-        """Drop all that was read, so that the next question sees the present."""
-        self.__dict__.pop("history", None)
-        self.graphs.clear()
-        self._proposals.clear()
-        self.contract_books.clear()
-        self.filed_approvals = self.queue = None
-
-    def proposal(self, given: str | Path | MigrationFile, hints: Hints | None = None) -> Proposal:
-        file = given if isinstance(given, MigrationFile) else self.project.locate(given)
-        if self.project.declared and hints is None:
-            if file not in self._proposals:
-                self._proposals[file] = self._read(file, Hints())
-            return self._proposals[file]
-        hints = hints or Hints()
-        if not (self.project.declared or hints.manifest):
-            hints = replace(hints, pointers=[*hints.pointers, *self._planned_with(file)])
-        return self._read(file, hints)
-
-    def stage(self, proposal: Proposal) -> Stage:
-        return self.history.stage(proposal.name, proposal.pack_id)
-
-    def phases_done(self, proposal: Proposal, stage: Stage) -> tuple[str, ...]:
-        """As the last result that left it at that stage says."""
-        result = self.history.latest(proposal.name, (stage,), proposal.pack_id)
-        return result.outcome.phases_done if result and result.outcome else ()
-
-    def record(self, kind: str, migration: str, pack_id: str, **content: Any) -> Record:
-        # File names sort by time, so no entry may sort before one that it knows of.
-        earliest = [
-            entry.at + timedelta(microseconds=1) for entry in self.history.entries(migration)[-1:]
-        ]
-        record = Record(
-            schema_version=RECORD_FORMAT,
-            kind=kind,
-            migration=migration,
-            pack_id=pack_id,
-            at=max([self.now(), *earliest]),
-            run_id=self.run_id,
-            **content,
+        return ContractVersions(
+            self.project, self.history, self.proposals, self._planner, self.sources
         )
-        if kind in RESULTS and (step := self.contract_steps.get(pack_id)):
-            from dpone_impact_dagster.gate.contracts.registry import keep
 
-            keep(self, step)
-            self._proposals.clear()
-            self.contract_books.clear()
-        self.history.add(record)
-        if kind in RESULTS:
-            self.queue = None
-        return record
+    def _kind_named(self, kind: FileKind) -> ProposalKind:
+        return self.contracts if kind == "contract" else self._migrations
 
-    def relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path.resolve(), self.project.root)).as_posix()
+    def proposal(self, given: str | Path, hints: Hints = NO_HINTS) -> Proposal:
+        """By its path or, inside a project, by its name."""
+        return self.proposals.read(self.project.locate(given), hints)
 
-    def _read(self, file: MigrationFile, hints: Hints) -> Proposal:
-        if not file.is_contract:
-            return read_proposal(self.project, file, hints)
-        from dpone_impact_dagster.gate.contracts.registry import contract_proposal
+    def plan(self, proposal: Proposal, *, keep: bool = False) -> Review:
+        """A review whose plan also lists what no approval can lift. `keep` is for no project."""
+        review = self._review(proposal, publish=keep, observe=not proposal.policy.enforced)
+        return replace(review, plan=review.plan.blocked_by(review.verdict.obstacles))
 
-        return contract_proposal(self, file, hints)
+    def review(
+        self,
+        proposal: Proposal,
+        approval_files: Sequence[Path] = (),
+        handed: HandedPlan | None = None,
+    ) -> Review:
+        """Plan afresh and judge the approvals. A project's store keeps both."""
+        return self._review(proposal, approval_files, handed, observe=True)
 
-    def _planned_with(self, file: MigrationFile) -> list[Path]:
-        planned = self.history.latest(file.name, ("planned",))
-        if planned and planned.manifest and planned.path == self.relative(file.path):
-            return [self.project.root / planned.manifest]
-        return []
+    def announce(self, review: Review) -> Verdict:
+        """Tell the owners, and return the verdict with all else that a reader of it should know."""
+        proposal, plan, verdict = review.proposal, review.plan, review.verdict
+        untold = self._notices.planned(proposal, plan)
+        notes = [
+            note
+            for note in self.statuses.of(proposal).notes
+            if note not in verdict.holds + verdict.blockers
+        ]
+        release = self.releases.decide(proposal, plan, verdict)
+        waits_for = (release,) if isinstance(release, Finding) else ()
+        return replace(
+            verdict, holds=verdict.holds + waits_for, warnings=(*verdict.warnings, *notes, *untold)
+        )
+
+    def status(self) -> list[MigrationStatus]:
+        """Of every migration. Where an apply has not reported back, the ledger is asked."""
+        found = []
+        for status in self.statuses.all():
+            if status.state == State.STARTED:
+                status, _ = self.progress(self.proposal(status.migration))
+            found.append(status)
+        return found
+
+    def approval_link(self, plan: Plan) -> str | None:
+        return self._planner.approval_link(plan)
+
+    def approve(
+        self,
+        proposal: Proposal,
+        terms: Terms,
+        seen: Seen,
+        save: Callable[[Approval], Path] | None = None,
+    ) -> tuple[Approval, Review]:
+        """Approve the plan that was seen, and no other. `save` writes it to a file too."""
+        by = person_named(terms.by)
+        plan = self._planner.plan(proposal)
+        self._decisions.require_seen(proposal, plan, seen)
+        approval = draft_approval(proposal, plan, terms, self._decisions.next_moment(proposal, by))
+        files = list(filter(Path.is_file, [save(approval)] if save else []))
+        # A pipeline that is run again approves again, so this is no refusal.
+        if not (unrecorded := self._decisions.too_late(proposal, "approve")):
+            unrecorded = _unless_read_only(lambda: self._keep(proposal, plan, [approval]))
+            if unrecorded and not save:
+                raise ImpactError(unrecorded, transient=True)
+        verdict = self._judge.verdict(proposal, plan, approval_files=files)
+        return approval, Review(
+            proposal=proposal, plan=plan, verdict=verdict, unrecorded=unrecorded
+        )
+
+    def adopt(self, review: Review) -> list[Approval]:
+        """Keep, for Dagster to show, the approvals given elsewhere or granted by the policy."""
+        approvals = self.releases.adoptable(review.proposal, review.plan, review.verdict)
+        self._keep(review.proposal, review.plan, approvals)
+        return approvals
+
+    def respond(
+        self,
+        proposal: Proposal,
+        kind: ResponseKind,
+        by: str,
+        reason: str = "",
+        pack_id: str | None = None,
+    ) -> tuple[Response, list[Finding]]:
+        """Reject, revoke or acknowledge. `pack_id` is that of the SQL which the person saw."""
+        by = person_named(by)
+        if pack_id not in (None, proposal.pack_id):
+            raise Refusal(Code.RESPONSE_TO_OTHER_SQL.finding(migration=proposal.name))
+        if kind == "acknowledged":
+            self._decisions.require_notice(
+                proposal, by, lambda: self.details(proposal, None).verdict
+            )
+        return self._decisions.respond(proposal, kind, by, reason)
+
+    def apply(self, proposal: Proposal, request: Request) -> tuple[Outcome, Review | None]:
+        """The result, and the review that it rests on if the gate was asked."""
+        executor = self.proposals.kind_of(proposal).executor(proposal)
+        attempt = Attempt(
+            executor,
+            request,
+            judge_again=partial(self._judge_again, proposal, request),
+            start=self._start,
+            unreleased=partial(self.releases.unreleased, proposal),
+        )
+        outcome, review = attempt.run(), attempt.review
+        try:
+            if request.execute and not proposal.migration.is_empty:
+                executor.keep(outcome)
+            if request.execute and review:
+                self._notices.ended(proposal, review.plan, outcome)
+        except ImpactError as error:
+            # The ledger has the truth, so a store that is down must not hide what happened.
+            outcome = outcome.noting(
+                error.finding.worded(after="Apply again later to copy the result there.")
+            )
+        return outcome, review
+
+    def rehearse(self, proposal: Proposal, sample_rows: int = 0) -> Rehearsal:
+        """Run it in a scratch copy after its pending predecessors, with its downstream models."""
+        migration = proposal.migration
+        if migration.blockers or not migration.phases:
+            return Rehearsal(pack_id=migration.pack_id, blockers=migration.blockers)
+        earlier = [other.migration for other, _ in self._queue.predecessors(proposal) if other]
+        graph = self.sources.graph(proposal.policy.sources, proposal.target, proposal.manifest)
+        downstream = lineage.derivations(graph, sorted(touched_tables(migration)))
+        executor = self.proposals.kind_of(proposal).executor(proposal)
+        rehearsal = executor.rehearse(earlier, downstream, sample_rows)
+        self.history.add(RecordKind.REHEARSED, proposal.name, proposal.pack_id, rehearsal=rehearsal)
+        return rehearsal
+
+    def needs_rehearsal(self, proposal: Proposal) -> bool:
+        return proposal.policy.rehearse and not self.history.about(
+            proposal.pack_id, [RecordKind.STARTED]
+        )
+
+    def last_rehearsal(self, proposal: Proposal) -> Rehearsal | None:
+        return last_rehearsal(self.history, proposal)
+
+    def progress(self, proposal: Proposal) -> tuple[MigrationStatus, Progress]:
+        """The status with the ledger's word, where that can be had, and else with why not."""
+        status = self.statuses.of(proposal)
+        executor = self.proposals.kind_of(proposal).executor(proposal)
+        try:
+            progress = executor.progress()
+        except ImpactError as error:
+            if not self.project.declared:
+                raise
+            unread = error.finding.worded("This is the store's copy; the ledger was not read.")
+            return status.being(status.state, unread), Executor.progress(executor)
+        return status.by_ledger(progress), progress
+
+    def details(
+        self, proposal: Proposal, progress: Progress | None, approval_files: Sequence[Path] = ()
+    ) -> Review:
+        """A review that leaves no record."""
+        plan = self._planner.plan(proposal, progress)
+        verdict = self._judge.verdict(
+            proposal, plan, approval_files=approval_files, progress=progress
+        )
+        return Review(proposal=proposal, plan=plan, verdict=verdict)
+
+    def generate(self, name: str) -> None:
+        """Have the project's command write this pack, unless the one that is there has started."""
+        generator = generators(self.project).get(name)
+        start = self.history.latest(name, [RecordKind.STARTED])
+        if generator and not (start and status_of(self.history, name, start.pack_id).is_under_way):
+            generate(self.project, generator)
+
+    def share_objections(self) -> None:
+        """Note Dagster's queued objections in the store, where the command sees them."""
+        note_objections(self.project.store, self._objections)
+
+    def _queued_objections(self) -> dict[str, str]:
+        queued = self._orchestrator.queued_objections()
+        return noted_objections(self.project.store) if queued is None else queued
+
+    def _review(
+        self,
+        proposal: Proposal,
+        approval_files: Sequence[Path] = (),
+        handed: HandedPlan | None = None,
+        *,
+        publish: bool = False,
+        observe: bool,
+    ) -> Review:
+        plan, is_new, unrecorded = self._planner.plan(proposal), False, None
+        last = self.history.latest(proposal.name, [RecordKind.PLANNED])
+        if publish or self.project.declared:
+            unrecorded = _unless_read_only(lambda: self._planner.publish(proposal, plan))
+            is_new = last != self.history.latest(proposal.name, [RecordKind.PLANNED])
+        verdict = self._judge.verdict(proposal, plan, approval_files=approval_files, handed=handed)
+        if observe and self.project.declared and not unrecorded:
+            unrecorded = _unless_read_only(lambda: self._judge.observe(plan, verdict))
+        return Review(
+            proposal=proposal, plan=plan, verdict=verdict, unrecorded=unrecorded, is_new=is_new
+        )
+
+    def _keep(self, proposal: Proposal, plan: Plan, approvals: Sequence[Approval]) -> None:
+        self._planner.publish(proposal, plan)
+        for approval in approvals:
+            self._approvals.keep(proposal.name, approval)
+            self._notices.approved(proposal, plan, approval)
+
+    def _judge_again(
+        self,
+        proposal: Proposal,
+        request: Request,
+        target: Target | None,
+        progress: Progress | None,
+        ledger_stage: Callable[[Migration], Stage] | None,
+    ) -> Review:
+        sources = proposal.policy.sources
+        self.sources.forget()
+        if request.execute:
+            self.sources.save_assets(sources.dagster)
+        if request.execute and target and sources.database is True:
+            self.sources.save_catalog(target, proposal.target, sources)
+        plan = self._planner.plan(proposal, progress)
+        # Last, because the lock and the plan can take long enough for an objection to arrive.
+        self._objections.clear()
+        self._objections.update(self._queued_objections())
+        self.history.reload()
+        files = request.approval_files
+        verdict = self._judge.verdict(
+            proposal, plan, approval_files=files, progress=progress, ledger_stage=ledger_stage
+        )
+        return Review(proposal=proposal, plan=plan, verdict=verdict)
+
+    def _start(self, review: Review) -> None:
+        proposal, plan, verdict = review.proposal, review.plan, review.verdict
+        self._keep(proposal, plan, verdict.approvals)
+        if verdict.status == "observed":
+            self._judge.observe(plan, verdict)
+        self.history.add(
+            RecordKind.STARTED, proposal.name, proposal.pack_id, impact_plan_id=plan.impact_plan_id
+        )
+
+
+def _unless_read_only(write: Callable[[], object]) -> Finding | None:
+    try:
+        write()
+    except ImpactError as error:
+        if not error.finding.has(Code.EVIDENCE_UNREACHABLE):
+            raise
+        return error.finding
+    return None

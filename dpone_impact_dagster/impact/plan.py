@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.impact.policy import Mode
 from dpone_impact_dagster.model.blast_radius import (
@@ -145,6 +146,16 @@ class Plan(Struct, frozen=True, kw_only=True):
             self.blockers
             or any(subject.risk_tags for subject in self.subjects)
             or any(consumer.effect != Effect.CHANGES for consumer in self.impacted_consumers)
+        )
+
+    def blocked_by(self, more: tuple[Finding, ...]) -> "Plan":
+        """With these among its blockers, which are no part of its id."""
+        blockers = tuple(dict.fromkeys(self.findings.blockers + more))
+        return replace(
+            self,
+            status="blocked" if more else self.status,
+            blockers=codes(blockers),
+            findings=replace(self.findings, blockers=blockers),
         )
 
     def consumers_by_owner(self) -> dict[str | None, list[Consumer]]:

@@ -21,7 +21,7 @@ from dpone_impact_dagster.impact.plan import (
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.blast_radius import BlastRadius, Bystander, Consumer, Effect
 from dpone_impact_dagster.model.changes import Change, Risk
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.model.wording import counted, listed
@@ -166,6 +166,7 @@ def _options(policy: Policy) -> dict[str, Any]:
     ours = {
         "auto_approve_safe": rules.auto_approve_safe,
         "require_owners": rules.require_owners,
+        "require_plan_id": rules.require_plan_id,
         "max_ttl_seconds": life and int(life.total_seconds()),
         "signatures_required": rules.allowed_signers is not None,
         "emergency_approvers": sorted(rules.emergency_approvers),
@@ -196,10 +197,7 @@ def _unowned(consumers: Sequence[Consumer], policy: Policy) -> tuple[Finding, ..
     unowned = [consumer.id for consumer in consumers if not consumer.owner]
     if not (unowned and policy.approval.require_owners):
         return ()
-    message = (
-        f"Nobody can approve for {listed(unowned)}: give each an owner, or set owners.default."
-    )
-    return (Finding("schema_impact.consumer_without_owner", message),)
+    return (Code.CONSUMER_WITHOUT_OWNER.finding(unowned=listed(unowned)),)
 
 
 def _judge_evidence(radius: BlastRadius, policy: Policy) -> Findings:
@@ -207,20 +205,11 @@ def _judge_evidence(radius: BlastRadius, policy: Policy) -> Findings:
     sorted_as: dict[str, list[Finding]] = {"block": [], "warn": [], "allow": []}
     sorted_as[policy.unknown_dependency] += radius.gaps
     if unknown := [c.id for c in radius.consumers if c.effect == Effect.UNKNOWN]:
-        message = (
-            f"{counted(len(unknown), 'consumer')} could not be analysed and may break: "
-            f"{listed(unknown)}. The plan's coverage says why."
-        )
         sorted_as[policy.unknown_dependency].append(
-            Finding("schema_impact.unknown_dependency", message)
+            Code.UNKNOWN_DEPENDENCY.finding(
+                count=counted(len(unknown), "consumer"), consumers=listed(unknown)
+            )
         )
     if radius.graph_is_empty:
-        message = (
-            "No source names any consumer, so an empty list does not mean that nobody is hurt. "
-            "Add a dbt manifest, OpenLineage events or manual consumers under "
-            "schema_impact.sources."
-        )
-        sorted_as[policy.empty_graph].append(
-            Finding("schema_impact.dependency_graph_empty", message)
-        )
+        sorted_as[policy.empty_graph].append(Code.DEPENDENCY_GRAPH_EMPTY.finding())
     return Findings(tuple(sorted_as["block"]), (*sorted_as["warn"], *radius.notices))

@@ -1,39 +1,38 @@
 """The `schema_impact` block: what needs approval, and from whom."""
 
 from datetime import timedelta
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from msgspec import Struct
-from msgspec.structs import replace
+from pydantic import Field, field_validator
 
 from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.settings import Duration, RiskName, Settings, one_of
 from dpone_impact_dagster.model.sources import Sources
 from dpone_impact_dagster.model.times import parse_duration
 
 T = TypeVar("T")
 Mode = Literal["gate", "observe"]
-Tolerance = Literal["allow", "warn", "block"]
+_ModeName = Annotated[Mode, one_of("gate", "observe")]
+_WarnOrBlock = Annotated[Literal["warn", "block"], one_of("warn", "block")]
+_Tolerance = Annotated[Literal["allow", "warn", "block"], one_of("allow", "warn", "block")]
 _LENIENT_FIRST = ("observe", "allow", "warn", "block", "gate")
 
 
-class ApprovalRules(Struct, frozen=True, kw_only=True):
-    required_for: tuple[Risk, ...] = tuple(Risk)
+class ApprovalRules(Settings):
+    required_for: tuple[RiskName, ...] = tuple(Risk)
     auto_approve_safe: bool = False
     require_owners: bool = False
-    max_ttl: str | None = None
+    require_plan_id: bool = False
+    max_ttl: Duration | None = None
     allowed_signers: str | None = None
     emergency_approvers: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.max_ttl is not None:
-            parse_duration(self.max_ttl)
 
     @property
     def longest_life(self) -> timedelta | None:
         return parse_duration(self.max_ttl) if self.max_ttl else None
 
 
-class Team(Struct, frozen=True, kw_only=True):
+class Team(Settings):
     members: tuple[str, ...] = ()
     # An Apprise URL. It can hold a secret, so it reaches no plan.
     channel: str | None = None
@@ -41,28 +40,31 @@ class Team(Struct, frozen=True, kw_only=True):
     pager: str | None = None
 
 
-class Policy(Struct, frozen=True, kw_only=True):
+class Policy(Settings):
     enabled: bool = True
-    mode: Mode = "gate"
-    unknown_dependency: Literal["warn", "block"] = "warn"
-    empty_graph: Tolerance = "warn"
-    approval: ApprovalRules = ApprovalRules()
-    sources: Sources = Sources()
+    mode: _ModeName = "gate"
+    unknown_dependency: _WarnOrBlock = "warn"
+    empty_graph: _Tolerance = "warn"
+    approval: ApprovalRules = Field(default_factory=ApprovalRules)
+    sources: Sources = Field(default_factory=Sources)
     # `default` names the owner of consumers that have none; every other key is a team.
     owners: dict[str, str | Team] = {}
     rehearse: bool = False
     # In a contract's new version, a longer varchar is then a notice and not breaking.
     allow_longer_text: bool = False
 
-    def __post_init__(self) -> None:
-        for name, value in self.owners.items():
+    @field_validator("owners")
+    @classmethod
+    def _default_and_teams(cls, owners: dict[str, str | Team]) -> dict[str, str | Team]:
+        for name, value in owners.items():
             if name == "default" and not isinstance(value, str):
                 raise ValueError("owners.default must be the name of an owner")
             if name != "default" and isinstance(value, str):
                 raise ValueError(
-                    f"unknown key {name!r} under owners. Expected 'default', or a team with its "
-                    "members and channel."
+                    f"unknown key {name!r}. Expected 'default', "
+                    "or a team with its members and channel."
                 )
+        return owners
 
     @property
     def enforced(self) -> bool:
@@ -84,30 +86,27 @@ class Policy(Struct, frozen=True, kw_only=True):
         return any(same_person(person, name) for name in (owner, *self.team(owner).members))
 
 
-class FloorRules(Struct, frozen=True, kw_only=True):
-    required_for: tuple[Risk, ...] = ()
+class FloorRules(Settings):
+    required_for: tuple[RiskName, ...] = ()
     auto_approve_safe: bool = True
     require_owners: bool = False
-    max_ttl: str | None = None
+    require_plan_id: bool = False
+    max_ttl: Duration | None = None
     allowed_signers: str | None = None
 
 
-class Floor(Struct, frozen=True, kw_only=True):
+class Floor(Settings):
     """The least that an environment accepts. Each default is the most lenient value."""
 
-    mode: Mode = "observe"
-    unknown_dependency: Literal["warn", "block"] = "warn"
-    empty_graph: Tolerance = "allow"
-    approval: FloorRules = FloorRules()
+    mode: _ModeName = "observe"
+    unknown_dependency: _WarnOrBlock = "warn"
+    empty_graph: _Tolerance = "allow"
+    approval: FloorRules = Field(default_factory=FloorRules)
     rehearse: bool = False
-
-    def __post_init__(self) -> None:
-        if self.approval.max_ttl is not None:
-            parse_duration(self.approval.max_ttl)
 
     @classmethod
     def of(cls, policy: Policy) -> "Floor":
-        rules = {name: getattr(policy.approval, name) for name in FloorRules.__struct_fields__}
+        rules = {name: getattr(policy.approval, name) for name in FloorRules.model_fields}
         return cls(
             mode="gate" if policy.enforced else "observe",
             unknown_dependency=policy.unknown_dependency,
@@ -116,21 +115,20 @@ class Floor(Struct, frozen=True, kw_only=True):
             rehearse=policy.rehearse,
         )
 
-    def raise_(self, policy: Policy) -> Policy:
+    def applied_to(self, policy: Policy) -> Policy:
         mine, theirs = self.approval, policy.approval
         lives = [ttl for ttl in (mine.max_ttl, theirs.max_ttl) if ttl]
-        return replace(
-            policy,
+        return policy.but(
             enabled=policy.enabled or self.mode == "gate",
             mode=_stricter(self.mode, policy.mode),
             unknown_dependency=_stricter(self.unknown_dependency, policy.unknown_dependency),
             empty_graph=_stricter(self.empty_graph, policy.empty_graph),
             rehearse=self.rehearse or policy.rehearse,
-            approval=replace(
-                theirs,
+            approval=theirs.but(
                 required_for=tuple(dict.fromkeys(theirs.required_for + mine.required_for)),
                 auto_approve_safe=mine.auto_approve_safe and theirs.auto_approve_safe,
                 require_owners=mine.require_owners or theirs.require_owners,
+                require_plan_id=mine.require_plan_id or theirs.require_plan_id,
                 max_ttl=min(lives, key=parse_duration, default=None),
                 allowed_signers=mine.allowed_signers or theirs.allowed_signers,
             ),

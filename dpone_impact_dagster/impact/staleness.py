@@ -1,17 +1,24 @@
 """What changed between the plan that someone approved and the plan as it is now."""
 
+import re
 from collections.abc import Iterator, Mapping
-from textwrap import shorten
+from difflib import SequenceMatcher
+from itertools import takewhile
 from typing import Any
 
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.wording import listed
 
+# A word with the space before it, cut short so that one long value cannot hide its difference.
+_WORD = re.compile(r"\s*(?:\w{1,20}|\S)")
+_CONTEXT = 4
+_MOST_WORDS = 1000
+
 
 def what_changed(old: Plan, new: Plan) -> str:
-    found = [*_setting(old, new), *_sql(old, new), *_consumers(old, new)] or [*_graph(old, new)]
-    shown = found[:6] + ([f"and {len(found) - 6} more"] if found[6:] else [])
-    return "; ".join(shown) or "the migration's description of the table changed"
+    found = [*_setting(old, new), *_sql(old, new), *_changes(old, new), *_consumers(old, new)]
+    differences = listed(found or _graph(old, new), limit=6, separator="; ")
+    return differences or "the migration's description of the table changed"
 
 
 def _setting(old: Plan, new: Plan) -> Iterator[str]:
@@ -33,16 +40,50 @@ def _flat(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 def _sql(old: Plan, new: Plan) -> Iterator[str]:
     before, after = ({s.sql for s in plan.statements} for plan in (old, new))
-    for statement in new.statements:
-        if statement.sql not in before:
-            yield f"statement {statement.number} is new ({shorten(statement.sql, 120)})"
-    for statement in old.statements:
-        if statement.sql not in after:
-            yield f"a statement is gone ({shorten(statement.sql, 120)})"
+    gone = [statement.sql for statement in old.statements if statement.sql not in after]
+    added = [statement for statement in new.statements if statement.sql not in before]
+    # Statements that were edited pair up in order, so that each shows its own difference.
+    for was, statement in zip(gone, added, strict=False):
+        parts = _differing_parts(was, statement.sql)
+        yield f"statement {statement.number} {listed(parts, limit=3, separator=', and ')}"
+    for statement in added[len(gone) :]:
+        yield f"statement {statement.number} is new ({_excerpt(statement.sql)})"
+    for was in gone[len(added) :]:
+        yield f"a statement is gone ({_excerpt(was)})"
     if before == after and old.statements != new.statements:
         yield "its statements were reordered, repeated or moved between phases"
     if old.projection != new.projection:
         yield "the shadow table's projection changed"
+
+
+def _differing_parts(old: str, new: str) -> Iterator[str]:
+    """Each place where two statements differ, with a few words on either side."""
+    was, now = (_WORD.findall(sql) for sql in (old, new))
+    # The matcher is quadratic, so it gets only what follows the common start, up to a limit.
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False))
+    start = max(len(list(same)) - _CONTEXT, 0)
+    was, now = was[start : start + _MOST_WORDS], now[start : start + _MOST_WORDS]
+    for group in SequenceMatcher(None, was, now, autojunk=False).get_grouped_opcodes(_CONTEXT):
+        (_, was_from, _, now_from, _), (_, _, was_to, _, now_to) = group[0], group[-1]
+        before, after = "".join(was[was_from:was_to]), "".join(now[now_from:now_to])
+        if before.split() == after.split():
+            yield f"has other spacing in `{_excerpt(after)}`"
+        else:
+            yield f"went from `{_excerpt(before)}` to `{_excerpt(after)}`"
+
+
+def _excerpt(sql: str) -> str:
+    text = " ".join(sql.split())
+    return text if len(text) <= 200 else f"{text[:120]} … {text[-75:]}"
+
+
+def _changes(old: Plan, new: Plan) -> Iterator[str]:
+    """For a proposal with no SQL, such as a contract's version. Each summary names its field."""
+    if old.statements or new.statements:
+        return
+    before, after = ([subject.summary for subject in plan.subjects] for plan in (old, new))
+    yield from (f"now {summary}" for summary in after if summary not in before)
+    yield from (f"no longer {summary}" for summary in before if summary not in after)
 
 
 def _consumers(old: Plan, new: Plan) -> Iterator[str]:

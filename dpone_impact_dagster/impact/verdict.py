@@ -6,30 +6,17 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.impact.plan import Findings, Plan, codes
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.impact.standing import Standing
+from dpone_impact_dagster.impact.validity import DecisionsInForce
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.execution import Authorization
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.times import spoken
-from dpone_impact_dagster.model.wording import listed
-
-
-class Circumstances(Struct, frozen=True, kw_only=True):
-    """What bears on a verdict besides the plan and the decisions."""
-
-    phases_done: tuple[str, ...] = ()
-    # Refused in either mode.
-    damage: tuple[Finding, ...] = ()
-    blockers: tuple[Finding, ...] = ()
-    # Blockers for want of evidence, which an emergency waives.
-    lacking: tuple[Finding, ...] = ()
-    # Reasons to apply later rather than now, such as a window. An emergency waives them.
-    holds: tuple[Finding, ...] = ()
-    warnings: tuple[Finding, ...] = ()
+from dpone_impact_dagster.model.wording import clause, listed
 
 
 class Deprecation(Struct, frozen=True, kw_only=True):
@@ -41,6 +28,32 @@ class Deprecation(Struct, frozen=True, kw_only=True):
     registered: tuple[str, ...]
     not_notified: tuple[str, ...]
     unanswered: tuple[str, ...]
+
+
+class Circumstances(Struct, frozen=True, kw_only=True):
+    """What the gate's rules found, besides the plan and the decisions. Their findings add up."""
+
+    # Refused in either mode.
+    damage: tuple[Finding, ...] = ()
+    # Refused in gate mode, whoever approves.
+    blockers: tuple[Finding, ...] = ()
+    # The same, but each only for an approval that reaches the phase named with it.
+    phase_blockers: tuple[tuple[str, Finding], ...] = ()
+    # Blockers that an approval lifts by accepting the loss of the column that is their subject.
+    losses: tuple[Finding, ...] = ()
+    # Blockers for want of evidence, which an emergency waives.
+    lacking: tuple[Finding, ...] = ()
+    # Reasons to apply later rather than now, such as a window. An emergency waives them.
+    holds: tuple[Finding, ...] = ()
+    # Holds that nothing waives.
+    pauses: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    deprecations: tuple[Deprecation, ...] = ()
+
+    def __add__(self, other: "Circumstances") -> "Circumstances":
+        names = self.__struct_fields__
+        joined = {name: getattr(self, name) + getattr(other, name) for name in names}
+        return Circumstances(**{name: tuple(dict.fromkeys(all_)) for name, all_ in joined.items()})
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -56,6 +69,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     # The last phase that the approvals cover; None for all.
     through_phase: str | None = None
     deprecations: tuple[Deprecation, ...] = ()
+    # Those of `blockers` that no approval can lift.
+    obstacles: tuple[Finding, ...] = ()
 
     @property
     def emergency(self) -> bool:
@@ -70,42 +85,72 @@ class _Need(Struct, frozen=True):
         return bool(self.risks or self.owners)
 
 
-def judge(plan: Plan, policy: Policy, decided: Standing, around: Circumstances) -> Verdict:
+def judge(
+    plan: Plan,
+    policy: Policy,
+    decided: DecisionsInForce,
+    found: Circumstances,
+    phases_done: Sequence[str] = (),
+) -> Verdict:
     approvals = decided.approvals
-    left = [phase for phase in plan.phases if phase not in around.phases_done]
+    emergencies = [approval for approval in approvals if approval.emergency]
+    left = [phase for phase in plan.phases if phase not in phases_done]
     need, through = _furthest_reach(plan, policy, approvals, left)
-    damage = plan.damage + around.damage
-    lacking = (*(f for f in plan.findings.blockers if f not in damage), *around.lacking)
-    blockers = [*damage, *around.blockers, *_rejections(decided)]
-    warnings = [*plan.findings.warnings, *around.warnings]
-    emergency = [approval for approval in approvals if approval.emergency]
-    (warnings if emergency else blockers).extend(lacking)
-    warnings += [_flag(approval) for approval in emergency]
-    (blockers if need else warnings).extend(decided.void)
-    blockers += _requests(plan, need)
+    reached = plan.phases[: plan.phases.index(through) + 1] if through else plan.phases
+    accepted = {column.casefold() for approval in approvals for column in approval.accept_loss}
+
+    damage = plan.damage + found.damage
+    blockers = [*damage, *found.blockers]
+    blockers += [finding for phase, finding in found.phase_blockers if phase in reached]
+    warnings = [*plan.findings.warnings, *found.warnings]
+    for loss in found.losses:
+        if loss.subject.casefold() in accepted:
+            warnings.append(loss)
+        else:
+            blockers.append(loss)
+    blockers += _rejections(decided)
+
+    lacking = [finding for finding in plan.findings.blockers if finding not in damage]
+    if emergencies:
+        warnings += [*lacking, *found.lacking, *map(_flag, emergencies)]
+    else:
+        blockers += [*lacking, *found.lacking]
+
+    if need:
+        blockers += [*decided.void, *_requests(plan, need)]
+    else:
+        # The approvals that count are enough, so a void one is only worth a mention.
+        warnings += decided.void
+
     verdict = Verdict(
         status="blocked" if blockers else "allowed",
         blockers=tuple(blockers),
-        holds=() if emergency else around.holds,
-        warnings=tuple(warnings),
+        holds=found.pauses if emergencies else found.pauses + found.holds,
+        warnings=tuple(warning for warning in warnings if warning not in found.pauses),
         approvals=approvals,
         missing_risks=need.risks,
         awaited_owners=need.owners,
         through_phase=through,
+        deprecations=found.deprecations,
+        obstacles=damage + found.blockers,
     )
-    if policy.enforced:
-        return verdict
-    return msgspec.structs.replace(
+    return verdict if policy.enforced else _observed(verdict, damage, policy)
+
+
+def _observed(verdict: Verdict, damage: tuple[Finding, ...], policy: Policy) -> Verdict:
+    """Outside gate mode only damage blocks. The rest is what the gate would have said."""
+    return replace(
         verdict,
         status="blocked" if damage else "observed",
         blockers=damage,
-        would_block=tuple(f for f in blockers if f not in damage),
-        warnings=tuple(warnings) + (() if policy.enabled else (_UNGATED,)),
+        obstacles=damage,
+        would_block=tuple(finding for finding in verdict.blockers if finding not in damage),
+        warnings=verdict.warnings + (() if policy.enabled else (Code.UNGATED.finding(),)),
     )
 
 
 def authorization(plan: Plan, policy: Policy, verdict: Verdict) -> Authorization:
-    """The leave to apply, for a verdict that has no blockers."""
+    """What lets an apply go ahead, for a verdict that has no blockers."""
     basis: Literal["approved", "emergency", "risk_free", "observed", "ungated"]
     if not policy.enforced:
         basis = "observed" if policy.enabled else "ungated"
@@ -151,12 +196,6 @@ def gate_document(plan: Plan, verdict: Verdict) -> dict[str, Any]:
         "findings": Findings(verdict.blockers, warnings),
     }
     return dict(msgspec.to_builtins(document))
-
-
-_UNGATED = Finding(
-    "schema_impact.ungated",
-    "This migration is ungated: its manifest has no schema_impact, or disables it.",
-)
 
 
 def _furthest_reach(
@@ -205,27 +244,22 @@ def _reaches(approval: Approval, phase: str, plan: Plan) -> bool:
 def _requests(plan: Plan, need: _Need) -> list[Finding]:
     requests = []
     for risk in need.risks:
-        causes = [s.summary.rstrip(".") for s in plan.subjects if risk in s.risk_tags]
-        message = f"{risk} needs approval: {listed(causes, limit=2, separator='; ')}."
-        requests.append(Finding(f"schema_impact.approval_required:{risk}", message))
+        causes = [clause(s.summary) for s in plan.subjects if risk in s.risk_tags]
+        requests.append(
+            Code.APPROVAL_REQUIRED.finding(risk, causes=listed(causes, limit=2, separator="; "))
+        )
     for owner in need.owners:
         theirs = [consumer.id for consumer in plan.impacted_consumers if consumer.owner == owner]
-        message = f"{owner} has not approved, and owns {listed(theirs)}."
-        requests.append(Finding(f"schema_impact.owner_approval_required:{owner}", message))
+        requests.append(Code.OWNER_APPROVAL_REQUIRED.finding(owner, consumers=listed(theirs)))
     return requests
 
 
-def _rejections(decided: Standing) -> list[Finding]:
+def _rejections(decided: DecisionsInForce) -> list[Finding]:
     return [
-        Finding(
-            "schema_impact.rejected",
-            f"{r.by} rejected it on {spoken(r.at)}: {r.reason.rstrip('.')}. "
-            "It stays blocked until they approve or revoke, or the SQL changes.",
-        )
+        Code.REJECTED.finding(by=r.by, at=spoken(r.at), reason=clause(r.reason))
         for r in decided.rejections
     ]
 
 
 def _flag(approval: Approval) -> Finding:
-    message = f"Emergency approval by {approval.approved_by}: {approval.reason}"
-    return Finding("schema_impact.emergency", message)
+    return Code.EMERGENCY.finding(by=approval.approved_by, reason=approval.reason)

@@ -2,7 +2,6 @@
 
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.loading import evidence_files, load_graph
-from dpone_impact_dagster.lineage.names import split_name
 from dpone_impact_dagster.lineage.sources.plugins import SourcePlugin
 from dpone_impact_dagster.lineage.trace.derivations import derivations
 from dpone_impact_dagster.lineage.trace.radius import blast_radius, readers
@@ -15,5 +14,4 @@ __all__ = [
     "evidence_files",
     "load_graph",
     "readers",
-    "split_name",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.dialects.names import split_name
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 # Engines of things that are not tables: a file or topic, and the result of a node with no table.
@@ -32,7 +33,6 @@ _STORES = frozenset(
     {"file", "s3", "s3a", "s3n", "gs", "gcs", "hdfs", "dbfs", "abfs", "abfss", "wasb", "wasbs"}
     | {"kafka", "pubsub", "kinesis", "ftp", "sftp", "http", "https"}
 )
-_PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 _WORDS_ONLY = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) == "_" else ord(" ")
     for code in range(256)
@@ -107,14 +107,6 @@ def result_of(node_id: str) -> Name:
 def words(text: str) -> list[str]:
     """Through bytes, which translate three times as fast: this runs over all of a project's SQL."""
     return text.lower().encode(errors="replace").translate(_WORDS_ONLY).decode().split()
-
-
-def split_name(text: str) -> list[str]:
-    """The parts of a dotted name, without their quotes."""
-    if text.count("`") == 2 and text[0] == text[-1] == "`":
-        text = text[1:-1]
-    found = (match[match.lastindex or 0].strip() for match in _PART.finditer(text.strip()))
-    return [part.replace('""', '"') for part in found if part]
 
 
 def from_parts(parts: Sequence[str], engine: str, server: str = "", exact: bool = False) -> Name:

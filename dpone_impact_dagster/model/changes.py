@@ -30,6 +30,14 @@ class Hazard(StrEnum):
     UNKNOWN = "unknown"
 
 
+class LayoutPart(StrEnum):
+    ENGINE = "engine"
+    SORT_KEY = "sort key"
+    PRIMARY_KEY = "primary key"
+    PARTITION_KEY = "partition key"
+    TTL = "TTL"
+
+
 class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One change. `kind` is its rule id, and `table` the name that consumers know it by.
 
@@ -45,6 +53,8 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     column: str | None = None
     before: str | None = None
     after: str | None = None
+    # For `change_layout`, the part that `after` sets.
+    layout: LayoutPart | None = None
     cascade: bool = False
     fails_writers: bool = False
     phase: str | None = None

@@ -1,8 +1,9 @@
-"""Reading text, JSON and YAML as people really save them."""
+"""Reading text, JSON and YAML as people really save them, and writing a file whole."""
 
-import codecs
 import json
+import os
 import re
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,7 @@ MAX_DOCUMENT_BYTES = 64 * 2**20
 MAX_YAML_DEPTH = 100
 MAX_YAML_VALUES = 5_000_000
 
-# UTF-32's marks begin with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # What a web page or an editor leaves behind, and the parser's own message does not name.
 _PASTING_FAULTS = {
     r"^```": "is a Markdown fence; remove it",
@@ -41,11 +35,8 @@ def read_bytes(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
 
 
 def decode(data: bytes, source: object) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return data.decode(encoding or "utf-8")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -56,6 +47,20 @@ def decode(data: bytes, source: object) -> str:
 def read_text(path: Path) -> str:
     """Return the file's text with every line end as a line feed."""
     return decode(read_bytes(path), path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_json(path: Path) -> Any:
@@ -119,7 +124,7 @@ _FastLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 class _Loader(_FastLoader):  # type: ignore[misc]
     """YAML 1.2 scalars: dates, `16:00`, `007` and `no` stay text. A repeated key is an error."""
 
-    yaml_implicit_resolvers: dict[str, Any] = {}  # noqa: RUF012
+    yaml_implicit_resolvers: dict[str, Any] = {}
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()

@@ -5,13 +5,14 @@ from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.model.changes import Risk
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 
 
 class Authorization(Struct, frozen=True, kw_only=True):
-    """The gate's leave to run a migration. The ledger records all of it."""
+    """The gate's permission to run a migration. The ledger records all of it."""
 
     impact_plan_id: str
     # The whole plan as JSON, kept so that a started migration can resume against it.
@@ -68,23 +69,26 @@ class Progress(Struct, frozen=True, kw_only=True):
     authorization: Authorization | None = None
 
 
+OutcomeStatus = Literal[
+    "applied",
+    "phase_applied",
+    "already_applied",
+    "nothing_to_apply",
+    "dry_run",
+    "rolled_back",
+    "marked_applied",
+    "abandoned",
+    "awaiting_external",
+    "blocked",
+    "failed",
+    "outcome_unknown",
+]
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     """The result of an apply or a rollback. `stage` is where the migration stands afterwards."""
 
-    status: Literal[
-        "applied",
-        "phase_applied",
-        "already_applied",
-        "nothing_to_apply",
-        "dry_run",
-        "rolled_back",
-        "marked_applied",
-        "abandoned",
-        "awaiting_external",
-        "blocked",
-        "failed",
-        "outcome_unknown",
-    ]
+    status: OutcomeStatus
     migration: str
     pack_id: str
     stage: Stage
@@ -98,6 +102,28 @@ class Outcome(Struct, frozen=True, kw_only=True):
     warnings: tuple[Finding, ...] = ()
     # A held lock or a lost connection: asking again later may be enough.
     transient: bool = False
+
+    def under(self, authorization: Authorization | None) -> "Outcome":
+        if authorization is None:
+            return self
+        return replace(
+            self,
+            impact_plan_id=authorization.impact_plan_id,
+            basis=authorization.basis,
+            approvers=authorization.approvers,
+        )
+
+    def noting(self, *warnings: Finding) -> "Outcome":
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
+
+    def decided_by(self, person: str, reason: str = "") -> "Outcome":
+        said = [Code.REASON.finding(reason=reason)] if reason else []
+        return replace(self, approvers=(person,)).noting(*said)
+
+    @property
+    def refused_by_gate(self) -> bool:
+        """Whether a verdict stopped it, as opposed to the ledger, a probe or the engine."""
+        return self.status == "blocked" and bool(self.impact_plan_id) and self.basis is None
 
 
 class Rehearsal(Struct, frozen=True, kw_only=True):

@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
+from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.model.wording import suggestion
 
 # The one phase of a flat pack, or of a script with no phase markers.
 MAIN_PHASE = "main"
@@ -68,3 +70,18 @@ class Migration(Struct, frozen=True, kw_only=True):
     @property
     def phase_names(self) -> tuple[str, ...]:
         return tuple(phase.name for phase in self.phases)
+
+    @property
+    def statements(self) -> list[Statement]:
+        """In order, without the rollback."""
+        return [s for phase in self.phases for s in (*phase.operations, *phase.validations)]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is a script that nobody has written any SQL in yet."""
+        return self.pack is None and bool(self.phases) and not self.statements
+
+    def check_phase(self, phase: str | None) -> None:
+        if phase not in (None, *self.phase_names):
+            hint = suggestion(phase, self.phase_names)
+            raise InputError(f"{self.name} has no phase {phase!r}. {hint}")

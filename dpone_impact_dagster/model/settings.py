@@ -1,126 +1,110 @@
-"""Turning a mapping that a person wrote into a frozen type, with errors that name the key."""
+"""Validating what people write, with errors that name the file, the key and the nearest name."""
 
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
-from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-import msgspec
-from msgspec import inspect
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
+from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.documents import BOOLEANS
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.times import parse_duration
+from dpone_impact_dagster.model.wording import suggestion
 
-T = TypeVar("T")
+T = TypeVar("T", bound="Settings")
 
-BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_SHAPES: dict[type[inspect.Type], tuple[str, tuple[type, ...]]] = {
-    inspect.NoneType: ("nothing", (type(None),)),
-    inspect.BoolType: ("true or false", (bool,)),
-    inspect.IntType: ("a whole number", (int,)),
-    inspect.FloatType: ("a number", (int, float)),
-    inspect.StrType: ("text", (str,)),
-    inspect.EnumType: ("text", (str,)),
-    inspect.VarTupleType: ("a list", (list, tuple)),
-    inspect.DictType: ("a mapping", (dict,)),
-    inspect.StructType: ("a mapping", (dict,)),
+# By the start of the type of a pydantic error.
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "string": "text",
+    "tuple": "a list",
+    "dict": "a mapping",
+    "model": "a mapping",
 }
-_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
+
+
+class Settings(BaseModel):
+    """A mapping that a person wrote. An unknown key is an error, and an empty one is unset."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, written: Any) -> Any:
+        if not isinstance(written, dict):
+            return written
+        for key in written:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggestion(key, cls.model_fields)}")
+        return {key: value for key, value in written.items() if value is not None}
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+def one_of(*choices: object) -> BeforeValidator:
+    """Take a choice in any letter case, and suggest the nearest for any other word."""
+    spellings = {str(choice).lower(): choice for choice in choices}
+
+    def chosen(written: object) -> object:
+        if (word := str(written).strip().lower()) not in spellings:
+            raise ValueError(f"{written!r} is not valid. {suggestion(written, spellings)}")
+        return spellings[word]
+
+    return BeforeValidator(chosen)
+
+
+def _duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+# For a key that takes true or false beside other values.
+YES_OR_NO = BeforeValidator(lambda written: BOOLEANS.get(str(written).lower(), written))
+Duration = Annotated[str, BeforeValidator(lambda written: _duration(str(written)))]
+FormatVersion = Annotated[Literal[1], one_of(1)]
+RiskName = Annotated[Risk, one_of(*Risk)]
 
 
 def read_settings(value: object, kind: type[T], source: object, key: str = "") -> T:
-    """Convert `value`, found at `key` of `source`. Unknown keys are errors, empty ones unset."""
+    """Validate `value`, which was found at `key` of `source`."""
     try:
-        return msgspec.convert(_checked(value, _type_info(kind), key), kind)
-    except _Mistake as mistake:
-        raise InputError(f"{source}: {mistake}") from None
-    except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$")
-        place = (key + where.rstrip("`")).lstrip(".")
-        raise InputError(f"{source}: {place + ': ' if place else ''}{problem}") from None
+        return kind.model_validate(value)
+    except ValidationError as invalid:
+        errors = [(_key_of(error, value), error) for error in invalid.errors()]
+    # Each member of a union reports its own error. The one that got furthest was meant.
+    first = errors[0][0]
+    place = max((at for at, _ in errors if at.startswith(first)), key=len)
+    problem = _problem([error for at, error in errors if at == place])
+    parts = (str(source), (key + place).lstrip("."), problem)
+    raise InputError(": ".join(filter(None, parts)))
 
 
-def suggestion(word: object, valid: Iterable[str]) -> str:
-    valid = list(valid)
-    if nearest := get_close_matches(str(word).lower(), valid, n=1):
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Expected one of: {', '.join(valid) or '(none is defined)'}."
+def _key_of(error: ErrorDetails, value: Any) -> str:
+    """Such as `.manual.consumers[0]`, without pydantic's names for the members of a union."""
+    key = ""
+    for part in error["loc"]:
+        is_set = isinstance(value, dict) and value.get(part) is not None
+        if is_set or (isinstance(value, dict) and part in value and error["type"] != "missing"):
+            key, value = f"{key}.{part}", value[part]
+        elif isinstance(value, list | tuple) and isinstance(part, int):
+            key, value = f"{key}[{part}]", value[part]
+    return key
 
 
-class _Mistake(Exception):
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key}: {problem}" if key else problem)
-
-
-def _checked(value: Any, kind: inspect.Type, key: str) -> Any:
-    match kind:
-        case inspect.Metadata():
-            return _checked(value, kind.type, key)
-        case inspect.UnionType():
-            return _checked(value, _member_for(value, kind.types, key), key)
-        case inspect.StructType() if isinstance(value, dict):
-            return _fields(value, kind, key)
-        case inspect.DictType() if isinstance(value, dict):
-            return {str(k): _checked(v, kind.value_type, f"{key}.{k}") for k, v in value.items()}
-        case inspect.VarTupleType() if isinstance(value, list | tuple):
-            return [_checked(v, kind.item_type, f"{key}[{i}]") for i, v in enumerate(value)]
-        case inspect.EnumType():
-            return _choice(value, [member.value for member in kind.cls], key)
-        case inspect.LiteralType():
-            return _choice(value, kind.values, key)
-        case inspect.BoolType() if str(value).lower() in BOOLEANS:
-            return BOOLEANS[str(value).lower()]
-        case inspect.StrType() if isinstance(value, int | float) and not isinstance(value, bool):
-            return str(value)
-        case inspect.IntType() if isinstance(value, str) and value.strip().isdecimal():
-            return int(value)
-        case inspect.FloatType() if isinstance(value, float):
-            return float(value)
-    if not _fits(value, kind):
-        raise _Mistake(key, f"expected {_SHAPES[type(kind)][0]}, found {_described(value)}")
-    return value
-
-
-def _fields(value: dict[Any, Any], kind: inspect.StructType, key: str) -> dict[str, Any]:
-    fields = {field.encode_name: field for field in kind.fields}
-    for name in value.keys() - fields.keys():
-        raise _Mistake(key, f"unknown key {name!r}. {suggestion(name, fields)}")
-    for name, field in fields.items():
-        if field.required and value.get(name) is None:
-            raise _Mistake(key, f"the key {name!r} is required")
-    return {
-        name: _checked(item, fields[name].type, f"{key}.{name}".lstrip("."))
-        for name, item in value.items()
-        if item is not None
-    }
-
-
-def _choice(value: object, choices: Iterable[Any], key: str) -> Any:
-    spellings = {str(choice).lower(): choice for choice in choices}
-    try:
-        return spellings[str(value).strip().lower()]
-    except KeyError:
-        raise _Mistake(key, f"{value!r} is not valid. {suggestion(value, spellings)}") from None
-
-
-def _member_for(value: object, members: Iterable[inspect.Type], key: str) -> inspect.Type:
-    members = [m.type if isinstance(m, inspect.Metadata) else m for m in members]
-    if str(value).lower() in BOOLEANS and inspect.BoolType() in members:
-        return inspect.BoolType()
-    given = [m for m in members if not isinstance(m, inspect.NoneType)]
-    if value is not None and len(given) == 1:
-        return given[0]
-    for member in members:
-        if _fits(value, member):
-            return member
-    expected = " or ".join(_SHAPES[type(member)][0] for member in given)
-    raise _Mistake(key, f"expected {expected}, found {_described(value)}")
-
-
-def _fits(value: object, kind: inspect.Type) -> bool:
-    return type(kind) not in _SHAPES or isinstance(value, _SHAPES[type(kind)][1])
-
-
-def _described(value: object) -> str:
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    return "nothing" if value is None else repr(value)
+def _problem(errors: list[ErrorDetails]) -> str:
+    expected = []
+    for error in errors:
+        if error["type"] == "missing":
+            return f"the key {error['loc'][-1]!r} is required"
+        if shape := _EXPECTED.get(error["type"].partition("_")[0]):
+            expected.append(shape)
+        else:
+            return str(error.get("ctx", {}).get("error") or error["msg"])
+    found = errors[0]["input"]
+    described = {dict: "a mapping", list: "a list", type(None): "nothing"}.get(type(found))
+    return f"expected {' or '.join(expected)}, found {described or repr(found)}"

@@ -1,37 +1,39 @@
 """The `sources` block of `schema_impact`: where the evidence of consumers is."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from pydantic import Field
+
+from dpone_impact_dagster.model.settings import YES_OR_NO, Settings
 
 
-class DeclaredRead(Struct, frozen=True):
+class DeclaredRead(Settings):
     dataset: str
     columns: tuple[str, ...] = ()
 
 
-class DeclaredConsumer(Struct, frozen=True, kw_only=True):
+class DeclaredConsumer(Settings):
     id: str
     type: str = "consumer"
     owner: str | None = None
     reads: tuple[DeclaredRead, ...]
 
 
-class Manual(Struct, frozen=True):
+class Manual(Settings):
     consumers: tuple[DeclaredConsumer, ...] = ()
 
 
-class Sources(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Sources(Settings):
     """Paths are written relative to their file. They are absolute once the policy is loaded."""
 
     # True for the dpone manifests beside this one (or the project's), else files, folders or globs.
-    manifests: bool | tuple[str, ...] = False
+    manifests: Annotated[bool | tuple[str, ...], YES_OR_NO] = False
     dbt_manifest: str | None = None
     openlineage: str | None = None
-    manual: Manual = Manual()
+    manual: Manual = Field(default_factory=Manual)
     # A snapshot file, or true for the one in the evidence store.
-    database: bool | str = False
-    dagster: bool | str = False
+    database: Annotated[bool | str, YES_OR_NO] = False
+    dagster: Annotated[bool | str, YES_OR_NO] = False
     query_log: bool = False
     # A name as some source spells it, to the table that it means.
     aliases: dict[str, str] = {}

@@ -5,13 +5,12 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import RECORD_FORMAT, Delivery, Record
+from dpone_impact_dagster.evidence.records import Delivery, RecordKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.errors import ImpactError
@@ -32,15 +31,7 @@ _withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 def notify(
-    history: History,
-    plan: Plan,
-    policy: Policy,
-    event: Event,
-    *,
-    now: datetime,
-    link: str | None,
-    detail: str = "",
-    run_id: str | None = None,
+    history: History, plan: Plan, policy: Policy, event: Event, link: str | None, detail: str = ""
 ) -> list[Delivery]:
     """Tell those who have not been told yet, and return these attempts.
 
@@ -63,18 +54,9 @@ def notify(
         error = send(f"owners.{owner}.channel", channels[owner], text, _URGENCY[event])
         return Delivery(owner=owner, event=event, error=error)
 
-    blank = Record(
-        schema_version=RECORD_FORMAT,
-        kind="notified",
-        migration=plan.migration,
-        pack_id=plan.pack_id,
-        at=now,
-        impact_plan_id=plan.impact_plan_id,
-        run_id=run_id,
-    )
     with ThreadPoolExecutor(max_workers=8) as pool:
         deliveries = pool.map(tell, [owner for owner in channels if owner not in told])
-        return [_recorded(history, blank, delivery) for delivery in deliveries]
+        return [_recorded(history, plan, delivery) for delivery in deliveries]
 
 
 def undelivered(history: History, plan: Plan) -> list[Delivery]:
@@ -89,7 +71,7 @@ def _attempts(history: History, plan: Plan) -> list[Delivery]:
     """Oldest first. Each emergency approval is news, so attempts before the last do not count."""
     records = [
         record
-        for record in history.about(plan.pack_id, ("notified", "approved"))
+        for record in history.about(plan.pack_id, (RecordKind.NOTIFIED, RecordKind.APPROVED))
         if record.impact_plan_id == plan.impact_plan_id
     ]
     emergencies = [r.at for r in records if r.approval and r.approval.emergency]
@@ -100,9 +82,14 @@ def _attempts(history: History, plan: Plan) -> list[Delivery]:
     ]
 
 
-def _recorded(history: History, blank: Record, delivery: Delivery) -> Delivery:
+def record_delivery(history: History, plan: Plan, delivery: Delivery) -> None:
+    content = {"impact_plan_id": plan.impact_plan_id, "delivery": delivery}
+    history.add(RecordKind.NOTIFIED, plan.migration, plan.pack_id, **content)
+
+
+def _recorded(history: History, plan: Plan, delivery: Delivery) -> Delivery:
     try:
-        history.add(replace(blank, delivery=delivery))
+        record_delivery(history, plan, delivery)
     except ImpactError as error:
         return replace(
             delivery, error=f"{delivery.error or 'It was sent, but not recorded.'} {error}"

@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.orchestration.assets.applied import applied_asset
 from dpone_impact_dagster.orchestration.assets.conformed import conformed_definitions
 from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, response_jobs
@@ -67,7 +67,7 @@ def build_definitions(
     )
     review = review_assets(deployment)
     approval, applied = approval_asset(deployment), applied_asset(deployment)
-    plan_job = _job(deployment, "plan_job", review, "Plan one migration and judge it.")
+    plan_job = _job(deployment, "plan_job", [review], "Plan one migration and judge it.")
     # New evidence plans every migration again, and a person should not queue behind that.
     approve_job = _job(deployment, "approve_job", [approval], "Approve one exact plan.", priority=1)
     apply_job = _job(deployment, "apply_job", [applied], "Judge again, and apply.", priority=1)
@@ -77,7 +77,7 @@ def build_definitions(
         release_sensor(deployment, approve_job, apply_job),
     ]
     gate = dg.Definitions(
-        assets=[*review, approval, applied],
+        assets=[review, approval, applied],
         jobs=[plan_job, approve_job, apply_job, schedule.job, *response_jobs(deployment)],
         sensors=[*sensors, rebuild_sensor(deployment, rebuild)] if rebuild else sensors,
         schedules=[schedule],

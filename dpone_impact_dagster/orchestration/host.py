@@ -10,13 +10,10 @@ from typing import Any
 
 import dagster as dg
 
-from dpone_impact_dagster.evidence.snapshots import save_snapshot
-from dpone_impact_dagster.gate.plans import DAGSTER_SNAPSHOT
-from dpone_impact_dagster.gate.service import Workbench
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.orchestration.deployment import Deployment, Step
+from dpone_impact_dagster.orchestration.deployment import Deployment, StepContext
 from dpone_impact_dagster.orchestration.table_assets import table_named
 
 _LINEAGE = "dagster/column_lineage"
@@ -29,7 +26,7 @@ class Host:
         self._nodes = {n.key: n for n in nodes if n.partitions_def != deployment.partitions}
 
     @classmethod
-    def of(cls, step: Step, deployment: Deployment) -> "Host":
+    def of(cls, step: StepContext, deployment: Deployment) -> "Host":
         """A job that is executed in process has no code location, so nothing is known of it."""
         op = step.op_execution_context if isinstance(step, dg.AssetExecutionContext) else step
         job: Any = op.get_step_execution_context().job
@@ -46,18 +43,17 @@ class Host:
         """An observation of an observable source asset would start its eager children."""
         return not self._nodes[key].is_observable
 
-    def save(self, bench: Workbench, instance: dg.DagsterInstance, setting: bool | str) -> None:
-        if self.is_known and setting:
-            events = instance.get_latest_materialization_events(self._not_from_dbt())
-            reported = {
-                key: event.asset_materialization.metadata
-                for key, event in events.items()
-                if event and event.asset_materialization
-            }
-            save_snapshot(bench, self.snapshot(reported), setting, DAGSTER_SNAPSHOT)
-
-    def snapshot(self, reported: Mapping[dg.AssetKey, Mapping[str, Any]]) -> Snapshot:
-        """`reported` is the metadata of each asset's last run, which can hold column lineage."""
+    def snapshot(self, instance: dg.DagsterInstance) -> Snapshot | None:
+        if not self.is_known:
+            return None
+        # The metadata of an asset's last run can hold column lineage.
+        reported = {
+            key: event.asset_materialization.metadata
+            for key, event in instance.get_latest_materialization_events(
+                self._not_from_dbt()
+            ).items()
+            if event and event.asset_materialization
+        }
         dependents = (self._dependent(key, reported.get(key, {})) for key in self._nodes)
         listed = sorted(filter(None, dependents), key=lambda dependent: dependent.id)
         return Snapshot(engine="", dependents=tuple(listed))

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from msgspec.structs import replace
 
-from dpone_impact_dagster.gate.proposals import Proposal
+from dpone_impact_dagster.gate import MigrationStatus, Proposal
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.execution import Outcome
@@ -33,7 +33,7 @@ def pack_metadata(proposal: Proposal) -> Metadata:
     ]
     rows = [(change.summary, ", ".join(change.risks)) for change in proposal.changes]
     return _filled(
-        target=f"{proposal.target_name} ({migration.engine})",
+        target=f"{proposal.target.name} ({migration.engine})",
         changes=table(Listing("", ("Change", "Risks"), rows)),
         blockers=findings(migration.blockers),
         sql=dg.MetadataValue.md(as_markdown(Page(proposal.name, blocks=scripts))),
@@ -67,7 +67,11 @@ def plan_metadata(plan: Plan) -> Metadata:
 
 
 def verdict_metadata(
-    plan: Plan, verdict: Verdict, launchpad: Launchpad, assets: Sequence[dg.AssetKey]
+    plan: Plan,
+    verdict: Verdict,
+    status: MigrationStatus,
+    launchpad: Launchpad,
+    assets: Sequence[dg.AssetKey],
 ) -> Metadata:
     approvable = plan.mode == "gate" and not plan.damage
     links = {"Approve": launchpad.approve(plan)} if approvable else {}
@@ -77,6 +81,7 @@ def verdict_metadata(
     page = replace(page, blocks=[review.changes_listing(plan), *page.blocks])
     return _filled(
         verdict=review.ruling(verdict),
+        state=status.state.value,
         impact=review.harm(plan),
         blockers=findings(verdict.blockers),
         would_block=findings(verdict.would_block),
@@ -92,6 +97,14 @@ def verdict_metadata(
             for number, key in enumerate(assets[:_MOST_LINKS], 1)
         },
         **ids(plan),
+    )
+
+
+def status_metadata(status: MigrationStatus) -> Metadata:
+    """The verdict of a migration that is finished, or has no file that could be judged."""
+    state = status.state.value
+    return _filled(
+        verdict=state, state=state, pack_id=status.pack_id, warnings=findings(status.notes)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from dpone_impact_dagster.lineage import split_name
+from dpone_impact_dagster.dialects.names import split_name, table_of
 from dpone_impact_dagster.model.tables import TableName
 
 OwnAssets = Sequence[dg.AssetsDefinition | dg.AssetSpec]
@@ -30,7 +30,7 @@ class TableAssets:
 def table_named(written: str) -> TableName | None:
     """The table in a `dagster/table_name`."""
     parts = split_name(written)
-    return TableName(*reversed(parts[-3:])) if parts else None
+    return table_of(parts) if parts else None
 
 
 def _declared_name(spec: dg.AssetSpec) -> TableName | None:

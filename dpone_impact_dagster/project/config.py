@@ -1,23 +1,26 @@
 """The shape of `impact.yaml`."""
 
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from msgspec import Struct
+from pydantic import model_validator
 
 from dpone_impact_dagster.impact.policy import Floor
+from dpone_impact_dagster.model.settings import Duration, FormatVersion, Settings, one_of
 from dpone_impact_dagster.model.times import parse_duration
 
 
-class Window(Struct, frozen=True, kw_only=True):
+class Window(Settings):
     """Open in each minute that `cron` matches, or for `duration` from each of them."""
 
     cron: str
     zone: str
-    duration: str | None = None
+    duration: Duration | None = None
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _can_open(self) -> Self:
         from croniter import croniter
 
         if len(self.cron.split()) != 5 or not croniter.is_valid(self.cron, strict=True):
@@ -28,8 +31,8 @@ class Window(Struct, frozen=True, kw_only=True):
             ZoneInfo(self.zone)
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{self.zone!r} is not a time zone, such as Europe/Berlin") from None
-        if self.duration is not None:
-            parse_duration(self.duration)
+
+        return self
 
     def next_opening(self, now: datetime) -> datetime | None:
         """None while it is open."""
@@ -41,42 +44,55 @@ class Window(Struct, frozen=True, kw_only=True):
         return opening if opening > now else None
 
 
-class TargetConfig(Struct, frozen=True, kw_only=True):
+class TargetConfig(Settings):
     type: str
     # A connection file, or its content.
     connection: str | dict[str, Any] | None = None
-    apply: Literal["execute", "external"] = "execute"
+    apply: Annotated[Literal["execute", "external"], one_of("execute", "external")] = "execute"
     command: tuple[str, ...] = ()
     window: Window | None = None
-    release: Literal["automatic", "manual"] = "automatic"
+    release: Annotated[Literal["automatic", "manual"], one_of("automatic", "manual")] = "automatic"
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _command_is_external(self) -> Self:
         if self.command and self.apply != "external":
             raise ValueError("a command runs only with `apply: external`")
+        return self
+
+
+class ProjectTarget(TargetConfig):
+    """A target as one environment has it, under its name."""
+
+    name: str
 
     @property
     def has_ledger(self) -> bool:
         return self.apply == "execute" and self.connection is not None
 
+    def connected_by(self, file: Path | None) -> "ProjectTarget":
+        return self.but(connection=str(file.resolve())) if file else self
 
-class Folder(Struct, frozen=True):
+
+class Folder(Settings):
     path: str
     target: str | None = None
 
 
-class Generator(Struct, frozen=True, kw_only=True):
+class Generator(Settings):
     """A command, such as `dpone schema migration plan`, that writes a pack from a manifest."""
 
     manifest: str
     pack: str
     command: tuple[str, ...]
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _writes_its_pack(self) -> Self:
         if not any("{output}" in argument for argument in self.command):
             raise ValueError("the command must write its pack to {output}")
+        return self
 
 
-class EnvironmentConfig(Struct, frozen=True, kw_only=True):
+class EnvironmentConfig(Settings):
     # Laid over the project's targets, key by key.
     targets: dict[str, dict[str, Any]] = {}
     evidence: str | None = None
@@ -86,8 +102,8 @@ class EnvironmentConfig(Struct, frozen=True, kw_only=True):
     dagster_url: str | None = None
 
 
-class ProjectConfig(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
+class ProjectConfig(Settings):
+    version: FormatVersion = 1
     migrations: tuple[str | Folder, ...] = ()
     manifests: tuple[str, ...] = ()
     contracts: tuple[str | Folder, ...] = ()

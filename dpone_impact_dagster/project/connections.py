@@ -1,38 +1,51 @@
 """Opening a target late and closing it early: embedded engines admit one process at a time."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
+from pathlib import Path
 
-from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.project.config import TargetConfig
+from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import Project
-from dpone_impact_dagster.targets import (
-    Connection,
-    Target,
-    connection_from,
-    open_target,
-    read_connection,
-)
+from dpone_impact_dagster.targets import Target, connection_from, open_target, read_connection
 
 
-def connection_of(project: Project, name: str, target: TargetConfig) -> Connection:
+def connect(
+    project: Project, target: ProjectTarget, *, read_only: bool = False
+) -> AbstractContextManager[Target]:
     if target.connection is None:
         raise InputError(
-            f"There is no connection to the target {name}. Pass --target-connection, "
+            f"There is no connection to the target {target.name}. Pass --target-connection, "
             "or give the target a connection in impact.yaml."
         )
     if isinstance(target.connection, str):
         connection = read_connection(project.path(target.connection))
     else:
         settings = {"type": target.type} | target.connection
-        source = f"{project.file}: targets.{name}.connection"
+        source = f"{project.file}: targets.{target.name}.connection"
         connection = connection_from(settings, project.root, source)
-    if dialect_for(connection.type).engine != target.type:
+    if connection.type != target.type:
         raise InputError(f"The connection is to {connection.type}, and {target.type} is needed.")
-    return connection
+    return open_target(connection, read_only=read_only)
 
 
-def opened(
-    project: Project, name: str, target: TargetConfig, *, read_only: bool = False
-) -> AbstractContextManager[Target]:
-    return open_target(connection_of(project, name, target), read_only=read_only)
+def listed_target(project: Project, key: str, path: Path) -> ProjectTarget | None:
+    """The target that the project names for a file, or for its folder, under `key`."""
+    file = path.resolve()
+    for folder in project.folders(key):
+        if folder.target and project.path(folder.path) in (file, *file.parents):
+            return project.targets[folder.target]
+    return None
+
+
+def sole_target(project: Project, engines: Collection[str], source: object) -> ProjectTarget:
+    """The one target of any of these engines. No engine stands for all."""
+    targets = [t for t in project.targets.values() if t.type in engines or not engines]
+    targets = targets or [ProjectTarget(name=engine, type=engine) for engine in sorted(engines)]
+    if len(targets) == 1:
+        return targets[0]
+    names = " or ".join(target.name for target in targets)
+    raise InputError(
+        f"{source} {f'could be for {names}' if names else 'has no target'}. Pass "
+        "--target-connection or --engine, or in impact.yaml list it as {path: ..., target: ...}."
+    )

@@ -1,50 +1,43 @@
 """A first contract for a table, from the live table or from its dbt source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from dpone_impact_dagster.conform.spec import table_named
 from dpone_impact_dagster.contracts import draft_contract, draft_from_dbt_source
-from dpone_impact_dagster.evidence.store import write_whole
-from dpone_impact_dagster.gate.proposals import Hints
-from dpone_impact_dagster.model.documents import read_json
+from dpone_impact_dagster.model.documents import read_json, write_whole
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.project.connections import opened
-from dpone_impact_dagster.project.contracts import sole_home, with_connection
+from dpone_impact_dagster.project.connections import connect, sole_target
 from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.targets import read_connection
 
 
-def drafted(project: Project, name: str, hints: Hints, dbt_manifest: Path | None) -> str:
-    if dbt_manifest:
-        manifest, catalog = read_json(dbt_manifest), dbt_manifest.with_name("catalog.json")
-        if not isinstance(manifest, dict):
-            raise InputError(f"{dbt_manifest}: expected dbt's manifest.json")
-        return draft_from_dbt_source(
-            manifest, name, read_json(catalog) if catalog.is_file() else None
-        )
-    engines = {hints.engine} if hints.engine else set()
-    home = with_connection(sole_home(project, engines, name), hints.connection)
-    with opened(project, home.name, home.target, read_only=True) as target:
-        table = table_named(name, target.dialect, "the table")
-        if (shape := target.shape(table)) is None:
-            raise InputError(f"{home.name} has no table {table}")
-    return draft_contract(table, shape, home.target.type)
+def draft_of_source(dbt_manifest: Path, name: str) -> str:
+    manifest, catalog = read_json(dbt_manifest), dbt_manifest.with_name("catalog.json")
+    if not isinstance(manifest, dict):
+        raise InputError(f"{dbt_manifest}: expected dbt's manifest.json")
+    return draft_from_dbt_source(manifest, name, read_json(catalog) if catalog.is_file() else None)
 
 
-def start_contracts(
-    project: Project, names: Sequence[str], hints: Hints, dbt_manifest: Path | None
-) -> list[Path]:
-    """Draft each into `contracts/`, and list that folder in a newly written project file."""
-    texts = {}
-    for name in names:
+def draft_of_table(project: Project, name: str, engine: str | None, connection: Path | None) -> str:
+    if connection and not engine:
+        engine = read_connection(connection).type
+    target = sole_target(project, [engine] if engine else [], name).connected_by(connection)
+    with connect(project, target, read_only=True) as database:
+        table = database.dialect.parse_table(name, "the table")
+        if (shape := database.shape(table)) is None:
+            raise InputError(f"{target.name} has no table {table}")
+    return draft_contract(table, shape, target.type)
+
+
+def start_contracts(project: Project, drafts: Mapping[str, str]) -> list[Path]:
+    """Write each table's draft into `contracts/`, and list that in a newly written project file."""
+    files = []
+    for name, text in drafts.items():
         stem = re.sub(r"[^\w.-]", "_", name)
-        texts[project.root / f"contracts/{stem}.odcs.yaml"] = drafted(
-            project, name, hints, dbt_manifest
-        )
-    for file, text in texts.items():
-        if not file.exists():
-            write_whole(file, text.encode())
+        files.append(project.root / f"contracts/{stem}.odcs.yaml")
+        if not files[-1].exists():
+            write_whole(files[-1], text.encode())
     if not project.config.contracts:
         write_whole(project.file, project.file.read_bytes() + b"\ncontracts: [contracts]\n")
-    return list(texts)
+    return files

@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from dpone_impact_dagster.changes import migration_name
-from dpone_impact_dagster.evidence.store import write_whole
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.model.documents import write_whole
 from dpone_impact_dagster.model.errors import ImpactError, InputError
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.project.commands import filled_command, run_command
 from dpone_impact_dagster.project.config import Generator
 from dpone_impact_dagster.project.project import Project
@@ -23,14 +23,8 @@ def generators(project: Project) -> dict[str, Generator]:
     return {migration_name(project.path(g.pack)): g for g in project.config.generate}
 
 
-def generate(bench: Workbench, name: str) -> None:
-    """A pack that has started is left alone, and so is any pack when the command fails."""
-    project = bench.project
-    if not (generator := generators(project).get(name)):
-        return
-    start = bench.history.latest(name, ("started",))
-    if start and bench.history.is_under_way(name, start.pack_id):
-        return
+def generate(project: Project, generator: Generator) -> None:
+    """When the command fails, the pack that is there is left alone."""
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "pack.json")
         values = {"manifest": str(project.path(generator.manifest)), "output": str(draft)}
@@ -38,5 +32,5 @@ def generate(bench: Workbench, name: str) -> None:
         problem = run_command(command, project.root, {})
         if problem or not draft.is_file():
             why = problem or "The command wrote no pack."
-            raise ImpactError(f"{generator.pack} was not generated. {why}", code="generate_failed")
+            raise ImpactError(Code.GENERATE_FAILED.finding(pack=generator.pack, why=why))
         write_whole(project.path(generator.pack), draft.read_bytes())

@@ -8,16 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
+from pydantic.json_schema import models_json_schema
 
 from dpone_impact_dagster.changes import is_migration_file
 from dpone_impact_dagster.dialects import dialect_for, engine_named
-from dpone_impact_dagster.evidence.store import write_whole
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.documents import read_document, read_text
+from dpone_impact_dagster.model.documents import read_document, read_text, write_whole
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.project.config import EnvironmentConfig, ProjectConfig, TargetConfig
+from dpone_impact_dagster.project.config import ProjectConfig, TargetConfig
 from dpone_impact_dagster.project.manifests import Manifest, manifest_in
 from dpone_impact_dagster.project.project import PROJECT_FILE
 
@@ -27,7 +26,7 @@ _NUMBERED = re.compile(r"(?i)v\d[\d._]*__.*|\d+[_.-].*")
 _LARGEST_MANIFEST = 1_000_000
 
 
-class Findings(Struct, kw_only=True):
+class Repository(Struct, kw_only=True):
     """What the repository holds."""
 
     migrations: list[Path] = []
@@ -36,7 +35,7 @@ class Findings(Struct, kw_only=True):
     engines: list[str] = []
 
 
-def write_project(root: Path, engine: str | None = None) -> Findings:
+def write_project(root: Path, engine: str | None = None) -> Repository:
     if (file := root / PROJECT_FILE).exists():
         raise InputError(f"{file} exists already. Edit it, or remove it to start again.")
     root = root.resolve()
@@ -54,25 +53,21 @@ def write_project(root: Path, engine: str | None = None) -> Findings:
 
 
 def project_schema() -> str:
-    """The JSON Schema of `impact.yaml`, made from the types that read it."""
-    (_, policy, target), parts = msgspec.json.schema_components(
-        (ProjectConfig, Policy, TargetConfig), ref_template="#/$defs/{name}"
-    )
-    for part in parts.values():
-        if part.get("type") == "object":
-            part["additionalProperties"] = False
+    """The JSON Schema of `impact.yaml`, made from the models that read it."""
+    models = (ProjectConfig, Policy, TargetConfig)
+    parts = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
     # An environment's target is laid over the project's, so neither has to be whole.
-    parts[TargetConfig.__name__]["required"] = []
-    targets = {"type": "object", "additionalProperties": target}
-    parts[EnvironmentConfig.__name__]["properties"]["targets"] = targets
-    top = parts.pop(ProjectConfig.__name__)
-    top["properties"] |= {"targets": targets, "schema_impact": policy}
+    parts["TargetConfig"]["required"] = []
+    targets = {"type": "object", "additionalProperties": {"$ref": "#/$defs/TargetConfig"}}
+    parts["EnvironmentConfig"]["properties"]["targets"] = targets
+    top = parts.pop("ProjectConfig")
+    top["properties"] |= {"targets": targets, "schema_impact": {"$ref": "#/$defs/Policy"}}
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": parts}
     return json.dumps(schema | {"title": PROJECT_FILE}, indent=2) + "\n"
 
 
-def _survey(root: Path) -> Findings:
-    found = Findings()
+def _survey(root: Path) -> Repository:
+    found = Repository()
     dbt_sql: set[Path] = set()
     for here, subfolders, names in os.walk(root):
         folder = Path(here)
@@ -106,7 +101,7 @@ def _manifest(path: Path) -> Manifest | None:
     return None
 
 
-def _note_dbt_project(folder: Path, found: Findings) -> set[Path]:
+def _note_dbt_project(folder: Path, found: Repository) -> set[Path]:
     """Return the project's folders of SQL that is not a migration."""
     settings = _mapping(folder / "dbt_project.yml")
     manifest = folder / str(settings.get("target-path") or "target") / "manifest.json"
@@ -134,7 +129,7 @@ def _mapping(path: Path) -> dict[Any, Any]:
     return {}
 
 
-def _lines(root: Path, found: Findings) -> Iterator[str]:
+def _lines(root: Path, found: Repository) -> Iterator[str]:
     def written(path: Path) -> str:
         text = Path(os.path.relpath(path, root)).as_posix()
         plain = re.fullmatch(r"[a-z][\w-]*[/.][\w./-]+|migrations", text, re.ASCII)

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from dpone_impact_dagster.dialects.dialect import engine_named
+from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.impact.policy import Floor, Policy
 from dpone_impact_dagster.model.documents import at, read_document
 from dpone_impact_dagster.model.errors import InputError
@@ -46,8 +45,9 @@ def manifest_in(path: Path) -> Manifest | None:
     if not isinstance(engine := at(sink, "type"), str) or not engine.strip():
         raise InputError(f"{path}: sink.type is required, such as clickhouse, postgres or duckdb")
     block = at(sink, "options", "schema_impact")
-    for holder in (document, sink, at(sink, "options")) if block is None else ():
-        _refuse_stray_policy(holder, path, is_options=holder is at(sink, "options"))
+    if block is None:
+        for holder in (document, sink, at(sink, "options")):
+            _refuse_stray_policy(holder, path, is_options=holder is at(sink, "options"))
     name, schema = at(sink, "table", "name"), at(sink, "table", "schema")
     return Manifest(
         path.resolve(),
@@ -83,12 +83,13 @@ def policy_of(
     for layer in layers:
         combined = merged(combined, layer)
     policy = read_settings(combined, Policy, "schema_impact")
-    for layer in layers if len(layers) > 1 else ():
-        policy = Floor.of(read_settings(layer, Policy, "schema_impact")).raise_(policy)
+    if len(layers) > 1:
+        for layer in layers:
+            policy = Floor.of(read_settings(layer, Policy, "schema_impact")).applied_to(policy)
     manual = policy.sources.manual
-    unique = replace(manual, consumers=tuple(dict.fromkeys(manual.consumers)))
-    policy = replace(policy, sources=replace(policy.sources, manual=unique))
-    return floor.raise_(policy) if floor else policy
+    unique = manual.but(consumers=tuple(dict.fromkeys(manual.consumers)))
+    policy = policy.but(sources=policy.sources.but(manual=unique))
+    return floor.applied_to(policy) if floor else policy
 
 
 def merged(under: Any, over: Any) -> Any:
@@ -130,12 +131,13 @@ def _over_defaults(defaults: Layer | None, manifest: Manifest | None, floored: b
 
 def _refuse_stray_policy(holder: object, path: Path, *, is_options: bool) -> None:
     """A misplaced or misspelt block would leave the table ungated, in silence."""
-    for key in holder if isinstance(holder, dict) else ():
-        misplaced = key == "schema_impact" and not is_options
-        if misplaced or (key != "schema_impact" and _resembles_policy(str(key))):
-            raise InputError(
-                f"{path}: found {key!r}; the policy goes at sink.options.schema_impact"
-            )
+    if isinstance(holder, dict):
+        for key in holder:
+            misplaced = key == "schema_impact" and not is_options
+            if misplaced or (key != "schema_impact" and _resembles_policy(str(key))):
+                raise InputError(
+                    f"{path}: found {key!r}; the policy goes at sink.options.schema_impact"
+                )
 
 
 def _resembles_policy(key: str) -> bool:

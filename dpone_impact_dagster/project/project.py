@@ -5,24 +5,33 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import is_migration_file, migration_name, natural_key
-from dpone_impact_dagster.dialects.dialect import engine_named
-from dpone_impact_dagster.evidence.contracts import CONTRACT_SUFFIX, in_force, taken_steps
+from dpone_impact_dagster.dialects import engine_named
+from dpone_impact_dagster.evidence.contracts import (
+    CONTRACT_SUFFIX,
+    KeptRevision,
+    in_force,
+    taken_revisions,
+)
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.store import Store
+from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.documents import first_repeat, read_document
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import read_settings, suggestion
+from dpone_impact_dagster.model.settings import read_settings
 from dpone_impact_dagster.model.variables import expand_variables
+from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.project.config import (
     EnvironmentConfig,
     Folder,
     ProjectConfig,
+    ProjectTarget,
     TargetConfig,
 )
 from dpone_impact_dagster.project.manifests import (
@@ -30,6 +39,7 @@ from dpone_impact_dagster.project.manifests import (
     beside,
     manifest_in,
     merged,
+    policy_of,
     read_layer,
 )
 
@@ -37,6 +47,7 @@ PROJECT_FILE = "impact.yaml"
 PROJECT_VARIABLE = "DPONE_IMPACT_PROJECT"
 ENVIRONMENT_VARIABLE = "DPONE_IMPACT_ENVIRONMENT"
 DEFAULT_ENVIRONMENT = "default"
+FileKind = Literal["migration", "contract"]
 
 
 class MigrationFile(Struct, frozen=True):
@@ -44,14 +55,17 @@ class MigrationFile(Struct, frozen=True):
     path: Path
     # The target that its folder names, if it does.
     target: str | None = None
+    # Other files of the project that have its name. None of them can be told apart, or applied.
+    namesakes: tuple[Path, ...] = ()
 
     @property
     def is_script(self) -> bool:
         return self.path.suffix.lower() == ".sql"
 
     @property
-    def is_contract(self) -> bool:
-        return self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
+    def kind(self) -> FileKind:
+        is_contract = self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
+        return "contract" if is_contract else "migration"
 
 
 class Project:
@@ -108,6 +122,22 @@ class Project:
     def path(self, written: str) -> Path:
         return beside(self.file, written)
 
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path.resolve(), self.root)).as_posix()
+
+    def policy(self, *manifests: Manifest | None) -> Policy:
+        """For the tables that these manifests load. None stands for a table that has none."""
+        return policy_of(self.defaults, manifests, self.settings.floor)
+
+    @property
+    def rehearses(self) -> bool:
+        """Whether the policy of any table asks for a rehearsal."""
+        return any(self.policy(manifest).rehearse for manifest in (None, *self.manifests))
+
+    @property
+    def kinds(self) -> list[FileKind]:
+        return ["migration", "contract"] if self.config.contracts else ["migration"]
+
     def migrations(self) -> dict[str, MigrationFile]:
         """By name, in the order in which they are applied."""
         return self._migrations
@@ -122,18 +152,15 @@ class Project:
         )
         for file in (*scripts, *self.contract_files()):
             if (other := found.setdefault(file.name, file)).path != file.path:
-                raise InputError(
-                    f"{other.path} and {file.path} have the same name, and a migration is known "
-                    "by its name. Rename one."
-                )
+                found[file.name] = replace(other, namesakes=(*other.namesakes, file.path))
         # Deleting a contract's file is a migration too.
-        for kept in (
-            in_force(taken_steps(History(self.store))).values() if self.config.contracts else ()
-        ):
-            found.setdefault(
-                kept.name, MigrationFile(kept.name, self.root / kept.path, kept.target)
-            )
+        if self.config.contracts:
+            for kept in in_force(taken_revisions(History(self.store))).values():
+                found.setdefault(kept.name, self.kept_contract(kept))
         return {name: found[name] for name in sorted(found, key=natural_key)}
+
+    def kept_contract(self, kept: KeptRevision) -> MigrationFile:
+        return MigrationFile(kept.name, self.root / kept.path, kept.target)
 
     def contract_files(self) -> list[MigrationFile]:
         if not self.config.contracts:
@@ -149,6 +176,9 @@ class Project:
     def locate(self, given: str | Path) -> MigrationFile:
         """Find a migration by its path or, inside a project, by its name."""
         path = Path(given)
+        for twice in self.migrations().values():
+            if twice.namesakes and path.resolve() in (twice.path, *twice.namesakes):
+                return twice
         if path.is_file() and _may_be_contract(path):
             listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
             return next(listed, contract_file(path))
@@ -176,7 +206,7 @@ class Project:
         return [n for n in self.migrations() if n.startswith((f"{version}_", f"{version}-"))]
 
     def folders(self, key: str) -> list[Folder]:
-        return [Folder(f) if isinstance(f, str) else f for f in getattr(self.config, key)]
+        return [Folder(path=f) if isinstance(f, str) else f for f in getattr(self.config, key)]
 
     @cached_property
     def manifests(self) -> list[Manifest]:
@@ -220,7 +250,7 @@ class Project:
             return name
         raise InputError(f"{self.file} has no environment {name!r}. {suggestion(name, known)}")
 
-    def _targets(self, connections: Mapping[str, Mapping[str, object]]) -> dict[str, TargetConfig]:
+    def _targets(self, connections: Mapping[str, Mapping[str, object]]) -> dict[str, ProjectTarget]:
         targets = {}
         for name in {**self.config.targets, **self.settings.targets}:
             under, over = self.config.targets.get(name, {}), self.settings.targets.get(name, {})
@@ -231,11 +261,9 @@ class Project:
             key = f"environments.{self.environment}.targets" if over else "targets"
             target = read_settings(block, TargetConfig, self.file, f"{key}.{name}")
             connection = dict(connections[name]) if name in connections else target.connection
-            targets[name] = replace(
-                target,
-                type=engine_named(target.type, f"{self.file}: targets.{name}"),
-                connection=connection,
-            )
+            engine = engine_named(target.type, f"{self.file}: targets.{name}")
+            fields = dict(target) | {"type": engine, "connection": connection}
+            targets[name] = ProjectTarget(name=name, **fields)
         return targets
 
     def _check_references(self) -> None:

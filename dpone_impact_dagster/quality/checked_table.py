@@ -6,9 +6,9 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from dpone_impact_dagster.contracts.contract import UTC, Contract, Table
-from dpone_impact_dagster.contracts.zones import TimeSql, is_zone
+from dpone_impact_dagster.contracts.zones import is_zone
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.dialects.value_types import Kind, ValueType, physical_type
+from dpone_impact_dagster.dialects.types import Kind, ValueType
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 
 
@@ -24,7 +24,7 @@ class CannotRun(Exception):
     """The message says what keeps a check from running."""
 
 
-class Site:
+class CheckedTable:
     """`name` is the table that is read: the published one, or else a `staging` table."""
 
     def __init__(
@@ -38,8 +38,7 @@ class Site:
     ) -> None:
         self.database, self.contract, self.table = database, contract, table
         self.dialect, self.environment = database.dialect, environment
-        self.clickhouse = self.dialect.engine == "clickhouse"
-        self.times = TimeSql(self.dialect)
+        self.times = self.dialect.times()
         self.published = self.locate(table)
         self.name = staging or self.published
         self.sql = self.dialect.quote_table(self.name)
@@ -49,9 +48,9 @@ class Site:
     def is_staging(self) -> bool:
         return self.name != self.published
 
-    def beside(self, table: Table) -> "Site":
+    def beside(self, table: Table) -> "CheckedTable":
         """The published form of a table of the same contract."""
-        return Site(self.database, self.contract, table, environment=self.environment)
+        return CheckedTable(self.database, self.contract, table, environment=self.environment)
 
     def locate(self, table: Table) -> TableName:
         name = self.contract.location(table, self.dialect.engine, self.environment)
@@ -72,13 +71,13 @@ class Site:
         return self.dialect.quote(self._found(name).name)
 
     def type(self, name: str) -> ValueType:
-        return physical_type(self._found(name).type, self.dialect.engine)
+        return self.dialect.parse_type(self._found(name).type)
 
     def text(self, name: str) -> str:
         column = self.column(name)
         if self.type(name).kind == Kind.TEXT:
             return column
-        return f"toString({column})" if self.clickhouse else f"CAST({column} AS VARCHAR)"
+        return self.dialect.as_text(column)
 
     def zone(self, name: str) -> ZoneInfo:
         field = self.table.field(name)
@@ -94,16 +93,12 @@ class Site:
             return self.times.to_wall(self.times.stored_instant(value), self.zone(name).key)
         if self.type(name).kind == Kind.TIMESTAMP:
             return self.times.stored_wall(value)
-        return self.times.stored_instant(f"toDate32({value})") if self.clickhouse else value
+        return self.times.stored_date(value)
 
     def day(self, name: str) -> str:
         if self.type(name).kind == Kind.DATE:
             return self.column(name)
-        return (
-            f"toDate32({self.wall(name)})"
-            if self.clickhouse
-            else f"CAST({self.wall(name)} AS DATE)"
-        )
+        return self.dialect.as_date(self.wall(name))
 
     def compared(self, name: str, operator: str, moment: datetime) -> str:
         """Compare a date or time column with a moment, which is in its zone unless it says."""
@@ -113,11 +108,6 @@ class Site:
             bound = self.times.to_instant(self._literal(local.astimezone(ZoneInfo(UTC))), UTC)
             return f"{self.column(name)} {operator} {bound}"
         return f"{self.wall(name)} {operator} {self._literal(local)}"
-
-    def count_of(self, condition: str) -> str:
-        if self.clickhouse:
-            return f"countIf({condition})"
-        return f"count(*) FILTER (WHERE {condition})"
 
     def together(self, expressions: Sequence[str]) -> str:
         return expressions[0] if len(expressions) == 1 else f"({', '.join(expressions)})"
@@ -129,11 +119,11 @@ class Site:
         stored, field = self.type(name), self.table.field(name)
         if stored.kind not in (Kind.DATE, Kind.TIMESTAMP):
             raise CannotRun(f"{name} is stored as {self._found(name).type}, not as a date or time")
-        if stored.kind == Kind.TIMESTAMP and self.clickhouse:
+        if stored.kind == Kind.TIMESTAMP and self.dialect.times_are_instants:
             # All of its times are instants, so only the contract can say that one is not.
             if field is None or field.zone is None or (stored.zone and field.is_utc_in_any_type):
                 return True
-            return field.is_zoned("clickhouse")
+            return field.is_zoned(self.dialect)
         return stored.zoned
 
     def _found(self, name: str) -> Column:

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from dpone_impact_dagster.contracts.checks import Check
 from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.contracts.thresholds import accepts, as_number
-from dpone_impact_dagster.dialects.value_types import Kind, ValueType
+from dpone_impact_dagster.dialects.types import Kind, ValueType
 from dpone_impact_dagster.model.wording import counted, listed
-from dpone_impact_dagster.quality.checked_table import CannotRun, Site
-from dpone_impact_dagster.quality.checks import Check
+from dpone_impact_dagster.quality.checked_table import CannotRun, CheckedTable
 from dpone_impact_dagster.quality.conditions import all_present, bad_row
 from dpone_impact_dagster.quality.memory import Memory
 from dpone_impact_dagster.quality.sql_rules import rule_result
@@ -37,19 +37,19 @@ class Reading(Struct, frozen=True):
     bad_rows: str = ""
 
 
-class Probe(Struct, frozen=True):
+class Measure(Struct, frozen=True):
     """`read` is given the value of each aggregate, and may ask further questions."""
 
     aggregates: tuple[str, ...]
     read: Callable[..., Reading]
 
 
-class Prober:
-    def __init__(self, site: Site, memory: Memory, now: datetime) -> None:
-        self.site, self.memory, self.now = site, memory, now
+class Measurer:
+    def __init__(self, checked: CheckedTable, memory: Memory, now: datetime) -> None:
+        self.checked, self.memory, self.now = checked, memory, now
         self._days: dict[tuple[str, date, int], dict[date, int]] = {}
 
-    def probe(self, check: Check) -> Probe:
+    def probe(self, check: Check) -> Measure:
         builders = {
             "columns": self._columns,
             "rowCount": self._row_count,
@@ -64,91 +64,89 @@ class Prober:
         }
         return builders.get(check.metric, self._bad_rows)(check)
 
-    def _columns(self, check: Check) -> Probe:
-        site, faults = self.site, []
-        for field in site.table.fields:
-            if (column := site.find(field.name)) is None:
+    def _columns(self, check: Check) -> Measure:
+        checked, faults = self.checked, []
+        for field in checked.table.fields:
+            if (column := checked.find(field.name)) is None:
                 faults.append(f"{field.name} is missing")
-            elif _clash(field, site.type(field.name)):
+            elif _clash(field, checked.type(field.name)):
                 declared = field.physical_type or field.logical_type
                 faults.append(f"{field.name} is {column.type}, not {declared}")
         message = listed(faults) or "every column is there"
-        return Probe((), lambda: Reading(not faults, message, len(faults)))
+        return Measure((), lambda: Reading(not faults, message, len(faults)))
 
-    def _row_count(self, check: Check) -> Probe:
-        return Probe((ROWS,), lambda rows: _judged(check, rows, counted(rows, "row")))
+    def _row_count(self, check: Check) -> Measure:
+        return Measure((ROWS,), lambda rows: _judged(check, rows, counted(rows, "row")))
 
-    def _sql(self, check: Check) -> Probe:
+    def _sql(self, check: Check) -> Measure:
         def read() -> Reading:
-            value = rule_result(self.site, check)
+            value = rule_result(self.checked, check)
             return _judged(check, value, f"the query gives {value}")
 
-        return Probe((), read)
+        return Measure((), read)
 
-    def _bad_rows(self, check: Check) -> Probe:
-        condition = bad_row(self.site, check)
+    def _bad_rows(self, check: Check) -> Measure:
+        condition = bad_row(self.checked, check)
         what = {"nullValues": "null", "missingValues": "missing"}.get(check.metric, "invalid")
-        return Probe(
-            (self.site.count_of(condition), ROWS),
+        return Measure(
+            (self.checked.dialect.count_if(condition), ROWS),
             lambda bad, rows: _share(check, bad, rows, what, condition),
         )
 
-    def _duplicates(self, check: Check) -> Probe:
-        site, columns = self.site, [self.site.column(name) for name in check.columns]
-        keys, present = site.together(columns), all_present(columns)
+    def _duplicates(self, check: Check) -> Measure:
+        checked, columns = self.checked, [self.checked.column(name) for name in check.columns]
+        keys, present = checked.together(columns), all_present(columns)
         distinct = f"count(DISTINCT {keys})"
         if len(columns) > 1:
-            distinct = (
-                f"uniqExactIf({keys}, {present})"
-                if site.clickhouse
-                else f"{distinct} FILTER (WHERE {present})"
-            )
-        return Probe(
-            (site.count_of(present), distinct, ROWS),
+            distinct = checked.dialect.count_distinct_if(keys, present)
+        return Measure(
+            (checked.dialect.count_if(present), distinct, ROWS),
             lambda keyed, keys, rows: _share(
-                check, keyed - (keys or 0), rows, "repeats of a key", bad_row(site, check)
+                check, keyed - (keys or 0), rows, "repeats of a key", bad_row(checked, check)
             ),
         )
 
-    def _foreign_key(self, check: Check) -> Probe:
-        site, condition = self.site, bad_row(self.site, check)
+    def _foreign_key(self, check: Check) -> Measure:
+        checked, condition = self.checked, bad_row(self.checked, check)
 
         def read(rows: int) -> Reading:
-            [(bad,)] = site.database.query(f"SELECT count(*) FROM {site.sql} WHERE {condition}")
+            [(bad,)] = checked.database.query(
+                f"SELECT count(*) FROM {checked.sql} WHERE {condition}"
+            )
             what = f"without a match in {check.arguments['key'].table}"
             return _share(check, bad, rows, what, condition)
 
-        return Probe((ROWS,), read)
+        return Measure((ROWS,), read)
 
     def _newest(self, name: str, before: datetime) -> str:
-        site = self.site
-        earlier = site.compared(name, "<", before)
-        return site.wall(name, f"max(CASE WHEN {earlier} THEN {site.column(name)} END)")
+        checked = self.checked
+        earlier = checked.compared(name, "<", before)
+        return checked.wall(name, f"max(CASE WHEN {earlier} THEN {checked.column(name)} END)")
 
-    def _latency(self, check: Check) -> Probe:
-        site, [name], limit = self.site, check.columns, check.arguments["period"]
+    def _latency(self, check: Check) -> Measure:
+        checked, [name], limit = self.checked, check.columns, check.arguments["period"]
 
         def read(newest: date | None) -> Reading:
             if newest is None:
                 return Reading(False, f"no row has a {name} in the past")
             moment = _naive(newest)
-            if site.type(name).kind == Kind.DATE:
+            if checked.type(name).kind == Kind.DATE:
                 # A date stands for its whole day.
                 moment += _DAY
-            age = max(self.now - moment.replace(tzinfo=site.zone(name)), timedelta(0))
+            age = max(self.now - moment.replace(tzinfo=checked.zone(name)), timedelta(0))
             message = f"the newest {name} is {spoken(age)} old; at most {spoken(limit)} is allowed"
             return Reading(age <= limit, message, round(age.total_seconds()))
 
         # One row that is dated far ahead must not keep the table fresh for good.
-        return Probe((self._newest(name, self.now + timedelta(hours=1)),), read)
+        return Measure((self._newest(name, self.now + timedelta(hours=1)),), read)
 
-    def _availability(self, check: Check) -> Probe:
-        site, [name], written = self.site, check.columns, check.arguments["time"]
+    def _availability(self, check: Check) -> Measure:
+        checked, [name], written = self.checked, check.columns, check.arguments["time"]
         try:
             deadline = time.fromisoformat(written)
         except ValueError:
             raise CannotRun(f"{written!r} is not a time such as 06:00 or 06:00+01:00") from None
-        local = self.now.astimezone(deadline.tzinfo or site.zone(name))
+        local = self.now.astimezone(deadline.tzinfo or checked.zone(name))
         due = local.date() - _DAY * (1 if local.time() >= deadline.replace(tzinfo=None) else 2)
 
         def read(newest: date | None) -> Reading:
@@ -156,22 +154,22 @@ class Prober:
             state = "has landed" if landed else f"was due by {written} on {due + _DAY}"
             return Reading(landed, f"the day {due} {state}")
 
-        return Probe((self._newest(name, _naive(due + _DAY)),), read)
+        return Measure((self._newest(name, _naive(due + _DAY)),), read)
 
     def _counts(self, check: Check, last: date) -> dict[date, int]:
         """Rows by day up to `last`. A staging table's days stand in for the published ones."""
-        site, [name], days = self.site, check.columns, check.arguments["days"]
+        checked, [name], days = self.checked, check.columns, check.arguments["days"]
         if (name, last, days) not in self._days:
-            history = site.beside(site.table) if site.is_staging else site
+            history = checked.beside(checked.table) if checked.is_staging else checked
             counts = _day_counts(history, name, last, days) if history.shape else {}
-            loaded = _day_counts(site, name, last, days) if site.is_staging else {}
+            loaded = _day_counts(checked, name, last, days) if checked.is_staging else {}
             self._days[name, last, days] = counts | loaded
         return self._days[name, last, days]
 
     def _today(self, name: str) -> datetime:
-        return _naive(self.now.astimezone(self.site.zone(name)).date())
+        return _naive(self.now.astimezone(self.checked.zone(name)).date())
 
-    def _daily_volume(self, check: Check) -> Probe:
+    def _daily_volume(self, check: Check) -> Measure:
         [name] = check.columns
 
         def read(newest: date | None) -> Reading:
@@ -181,16 +179,16 @@ class Prober:
             counts = self._counts(check, last)
             earlier = [count for day, count in counts.items() if day < last]
             subject = f"{last} has {counted(counts[last], 'row')}"
-            that_day = _within(self.site, name, last, last)
+            that_day = _within(self.checked, name, last, last)
             return _against_median(check, counts[last], earlier, subject, that_day)
 
         today = self._today(name)
         end = today + _DAY if check.arguments["include_today"] else today
-        return Probe((self._newest(name, end),), read)
+        return Measure((self._newest(name, end),), read)
 
-    def _partitions(self, check: Check) -> Probe:
+    def _partitions(self, check: Check) -> Measure:
         """Gaps before the newest day. That the newest is late is a matter of freshness."""
-        site, [name] = self.site, check.columns
+        checked, [name] = self.checked, check.columns
 
         def read(oldest: date, newest: date | None) -> Reading:
             if newest is None:
@@ -203,10 +201,10 @@ class Prober:
             message = f"no rows for {listed(missing)}" if missing else f"no gap up to {last}"
             return Reading(not missing, message, len(missing))
 
-        oldest = site.wall(name, f"min({site.column(name)})")
-        return Probe((oldest, self._newest(name, self._today(name) + _DAY)), read)
+        oldest = checked.wall(name, f"min({checked.column(name)})")
+        return Measure((oldest, self._newest(name, self._today(name) + _DAY)), read)
 
-    def _whole_volume(self, check: Check) -> Probe:
+    def _whole_volume(self, check: Check) -> Measure:
         def read(rows: int) -> Reading:
             today, known = self.now.date(), self.memory.row_counts
             kept = sorted(known)[-check.arguments["days"] - 1 :]
@@ -218,15 +216,15 @@ class Prober:
                 self.memory.row_counts = {day: known[day] for day in kept} | {today: rows}
             return reading
 
-        return Probe((ROWS,), read)
+        return Measure((ROWS,), read)
 
-    def _drift(self, check: Check) -> Probe:
-        site, [name], metric = self.site, check.columns, check.metric
-        column = site.column(name)
-        if metric == "mean" and not site.type(name).is_number:
+    def _drift(self, check: Check) -> Measure:
+        checked, [name], metric = self.checked, check.columns, check.metric
+        column = checked.column(name)
+        if metric == "mean" and not checked.type(name).is_number:
             raise CannotRun(f"{name} is not a number, so it has no mean")
         aggregate = {
-            "nullRate": site.count_of(f"{column} IS NULL"),
+            "nullRate": checked.dialect.count_if(f"{column} IS NULL"),
             "cardinality": f"count(DISTINCT {column})",
             "mean": f"avg({column})",
         }[metric]
@@ -244,7 +242,7 @@ class Prober:
             message = f"its {metric} is {value:g}, and the baseline's {known:g}: {shift:.3g}% off"
             return _judged(check, round(shift, 9), message)
 
-        return Probe((aggregate, ROWS), read)
+        return Measure((aggregate, ROWS), read)
 
 
 def spoken(period: timedelta) -> str:
@@ -286,17 +284,17 @@ def _percent_off(value: float, usual: float) -> float:
     return 100 * abs(value - usual) / abs(usual) if usual else float("inf") if value else 0
 
 
-def _day_counts(site: Site, name: str, last: date, days: int) -> dict[date, int]:
-    rows = site.database.query(
-        f"SELECT {site.day(name)}, count(*) FROM {site.sql}"
-        f" WHERE {_within(site, name, last - _DAY * days, last)} GROUP BY 1"
+def _day_counts(checked: CheckedTable, name: str, last: date, days: int) -> dict[date, int]:
+    rows = checked.database.query(
+        f"SELECT {checked.day(name)}, count(*) FROM {checked.sql}"
+        f" WHERE {_within(checked, name, last - _DAY * days, last)} GROUP BY 1"
     )
     return dict(rows)
 
 
-def _within(site: Site, name: str, first: date, last: date) -> str:
+def _within(checked: CheckedTable, name: str, first: date, last: date) -> str:
     start, end = _naive(first), _naive(last + _DAY)
-    return f"{site.compared(name, '>=', start)} AND {site.compared(name, '<', end)}"
+    return f"{checked.compared(name, '>=', start)} AND {checked.compared(name, '<', end)}"
 
 
 def _naive(value: date) -> datetime:

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from dpone_impact_dagster.contracts.checks import Check, declared_checks
+from dpone_impact_dagster.contracts.dimensions import Dimension
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.wording import listed
-from dpone_impact_dagster.quality.checked_table import CannotRun, Site
-from dpone_impact_dagster.quality.checks import Check, declared_checks
-from dpone_impact_dagster.quality.dimensions import Dimension
-from dpone_impact_dagster.quality.measures import Probe, Prober, Reading, spoken
+from dpone_impact_dagster.quality.checked_table import CannotRun, CheckedTable
+from dpone_impact_dagster.quality.measures import Measure, Measurer, Reading, spoken
 from dpone_impact_dagster.quality.memory import Breach, Memory
 
 
@@ -30,15 +30,15 @@ class Result(Struct, frozen=True):
         return self.status == "failed" and self.check.is_binding
 
 
-def run_checks(site: Site, memory: Memory, now: datetime) -> list[Result]:
+def run_checks(checked: CheckedTable, memory: Memory, now: datetime) -> list[Result]:
     """In the contract's order. `memory` is brought up to date, for the caller to keep."""
-    if memory.major != site.contract.major:
-        memory.major, memory.baseline = site.contract.major, {}
-    checks = declared_checks(site.contract, site.table)
+    if memory.major != checked.contract.major:
+        memory.major, memory.baseline = checked.contract.major, {}
+    checks = declared_checks(checked.contract, checked.table)
     clocks = [c for c in checks if c.dimension == Dimension.CORRECTION and "period" in c.arguments]
     results = {c.id: Result(c, "not_run", c.obstacle) for c in checks if c.obstacle}
     runnable = [check for check in checks if check.id not in results and check not in clocks]
-    results |= _measured(site, memory, now, runnable)
+    results |= _measured(checked, memory, now, runnable)
     for check in clocks:
         results.setdefault(check.id, _correction(check, memory, results, now))
     memory.breaches = {
@@ -51,23 +51,25 @@ def run_checks(site: Site, memory: Memory, now: datetime) -> list[Result]:
 
 
 def _measured(
-    site: Site, memory: Memory, now: datetime, checks: Sequence[Check]
+    checked: CheckedTable, memory: Memory, now: datetime, checks: Sequence[Check]
 ) -> dict[str, Result]:
-    if site.shape is None:
-        absent = f"{site.name} does not exist"
+    if checked.shape is None:
+        absent = f"{checked.name} does not exist"
         return {
             c.id: Result(c, "failed", absent) if c.metric == "columns" else _broken(c, absent)
             for c in checks
         }
-    prober, results = Prober(site, memory, now), {}
-    probes: list[tuple[Check, Probe]] = []
+    measurer, results = Measurer(checked, memory, now), {}
+    probes: list[tuple[Check, Measure]] = []
     for check in checks:
         try:
-            probes.append((check, prober.probe(check)))
+            probes.append((check, measurer.probe(check)))
         except CannotRun as reason:
             results[check.id] = _broken(check, reason)
     try:
-        values = _scan(site, [aggregate for _, probe in probes for aggregate in probe.aggregates])
+        values = _scan(
+            checked, [aggregate for _, probe in probes for aggregate in probe.aggregates]
+        )
     except ImpactError as error:
         if error.transient:
             raise
@@ -75,7 +77,7 @@ def _measured(
         values = {}
     for check, probe in probes:
         try:
-            values |= _scan(site, [a for a in probe.aggregates if a not in values])
+            values |= _scan(checked, [a for a in probe.aggregates if a not in values])
             results[check.id] = _result(check, probe.read(*(values[a] for a in probe.aggregates)))
         except (CannotRun, ImpactError) as reason:
             if isinstance(reason, ImpactError) and reason.transient:
@@ -84,11 +86,11 @@ def _measured(
     return results
 
 
-def _scan(site: Site, aggregates: Sequence[str]) -> dict[str, Any]:
+def _scan(checked: CheckedTable, aggregates: Sequence[str]) -> dict[str, Any]:
     if not (wanted := list(dict.fromkeys(aggregates))):
         return {}
     columns = ", ".join(f"{sql} AS measure_{i}" for i, sql in enumerate(wanted))
-    [row] = site.database.query(f"SELECT {columns} FROM {site.sql}")
+    [row] = checked.database.query(f"SELECT {columns} FROM {checked.sql}")
     return dict(zip(wanted, row, strict=True))
 
 

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from dpone_impact_dagster.impact.plan import Plan
 
+# Ahead of approvals and applies in the run queue.
+OBJECTION_PRIORITY = "2"
+
 
 class Launchpad(Struct, frozen=True):
     """With no `base` the links are relative, and with no `location` Dagster finds the job."""
@@ -34,6 +37,9 @@ class Launchpad(Struct, frozen=True):
             "tags[0][key]": "dagster/partition",
             "tags[0][value]": plan.migration,
         }
+        if verb != "approve":
+            # A run from a link does not carry its job's tags.
+            query |= {"tags[1][key]": "dagster/priority", "tags[1][value]": OBJECTION_PRIORITY}
         job = "_".join((*self.prefix, verb, "job"))
         place = f"locations/{quote(self.location, safe='')}/jobs" if self.location else "guess"
         return f"{self.base}/{place}/{job}/playground/setup?{urlencode(query, quote_via=quote)}"

@@ -8,6 +8,7 @@ import msgspec
 
 from dpone_impact_dagster.impact.plan import Findings, codes
 from dpone_impact_dagster.model.execution import Outcome, Rehearsal, StepReport
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.review import notes
 
@@ -29,9 +30,9 @@ _HEADLINES: dict[str, tuple[str, Tone]] = {
 
 def outcome_page(outcome: Outcome, more: Sequence[Block] = ()) -> Page:
     headline, tone = _HEADLINES[outcome.status]
-    if any(note.code == "migration.settled" for note in outcome.warnings):
+    if any(note.has(Code.SETTLED) for note in outcome.warnings):
         headline = "the step is settled"
-    reasons = [note for note in outcome.warnings if note.code == "migration.reason"]
+    reasons = [note for note in outcome.warnings if note.has(Code.REASON)]
     facts = [
         ("Stage", outcome.stage.value),
         ("Phases done", ", ".join(outcome.phases_done)),

@@ -8,7 +8,7 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.execution import Rehearsal
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.report.page import Tone
 
 RISK_WORDS = {
@@ -17,7 +17,7 @@ RISK_WORDS = {
     Risk.DIRECT_RENAME: "A name changes, and the old one stops working",
     Risk.SHADOW_CUTOVER: "The table is swapped for a rebuilt copy",
 }
-_REQUESTS = ("schema_impact.approval_required:", "schema_impact.owner_approval_required:")
+_REQUESTS = (Code.APPROVAL_REQUIRED, Code.OWNER_APPROVAL_REQUIRED)
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -40,7 +40,7 @@ def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) 
     else:
         found, warnings = plan.findings.blockers, plan.findings.warnings
         risks, owners = plan.required_approvals, plan.required_owners
-    obstacles = _sentences(f for f in found if not f.code.startswith(_REQUESTS))
+    obstacles = _sentences(f for f in found if not f.has(*_REQUESTS))
     holds = _sentences(verdict.holds if verdict else ())
     refused = (verdict or plan).status == "blocked"
     tone: Tone = "warning"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dpone_impact_dagster.evidence.records import Record
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
@@ -30,7 +31,7 @@ def _detail(record: Record) -> str:
     elif response := record.response:
         parts += [f"by {response.by}", response.reason]
     elif outcome := record.outcome:
-        reasons = [f for f in outcome.warnings if f.code == "migration.reason"]
+        reasons = [f for f in outcome.warnings if f.has(Code.REASON)]
         parts += [outcome.basis, ", ".join(outcome.approvers)]
         parts += [finding.message for finding in (*outcome.blockers[:1], *reasons)]
     elif rehearsal := record.rehearsal:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from dpone_impact_dagster.model.errors import InputError, Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.targets.connection import Connection
-from dpone_impact_dagster.targets.target import Fault, SqlError, lock_held, poll
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.target import lock_held, poll
 
 T = TypeVar("T")
 
@@ -40,10 +42,7 @@ def open_when_free(connection: Connection, connect: Callable[[], T]) -> T:
 
     if not poll(attempt, connection.lock_timeout):
         raise Refusal(
-            f"{connection.path} is held by another process or connection, and was not freed in "
-            f"{connection.lock_timeout:g} s. Nothing was run. Close it (a dbt run, a shell, "
-            "another applier) and try again, or raise lock_timeout.",
-            code="lock_held",
+            Code.FILE_HELD.finding(path=connection.path, seconds=connection.lock_timeout),
             transient=True,
         )
     return opened[0]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from dpone_impact_dagster.apply.ledger.events import Intent
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import MOVES, WRITES, Step
-from dpone_impact_dagster.dialects import canonical_type, tokenize
+from dpone_impact_dagster.dialects import tokenize
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.targets import TableState, Target
+from dpone_impact_dagster.targets.errors import Fault
+from dpone_impact_dagster.targets.target import TableState, Target
 
 States = Mapping[TableName, TableState | None]
 
@@ -21,41 +21,40 @@ _REPEATABLE = re.compile(
 )
 
 
-class Verdict(Enum):
+class StepEffect(Enum):
     RAN = auto()
     # Or it did, and running it again changes nothing.
     NOT_RUN = auto()
     UNKNOWN = auto()
 
 
-def examine(target: Target, step: Step, intent: Intent, refusal: str | None) -> Verdict:
-    """`refusal` is the engine's error, if an answer came at all."""
-    before = {seen.table: seen.state for seen in intent.before}
+def examine(target: Target, step: Step, before: States, fault: Fault | None) -> StepEffect:
+    """`fault` is why the engine refused it, if an answer came at all."""
     target.await_background_work(list(before))
     now = {table: target.observe(table) for table in before}
-    if _REPEATABLE.match(step.sql) or "(SYNTAX_ERROR)" in (refusal or ""):
-        return Verdict.NOT_RUN
+    if _REPEATABLE.match(step.sql) or fault is Fault.SYNTAX:
+        return StepEffect.NOT_RUN
     if step.does(act.Unknown):
-        return Verdict.UNKNOWN
-    if refusal and before == now and not step.does(*WRITES):
-        return Verdict.NOT_RUN
+        return StepEffect.UNKNOWN
+    if fault and before == now and not step.does(*WRITES):
+        return StepEffect.NOT_RUN
     if not before:
-        return Verdict.UNKNOWN
+        return StepEffect.UNKNOWN
     if target.transactional:
-        verdict = _index(target, step, before, now)
+        effect = _index(target, step, before, now)
     elif step.only(*MOVES):
-        verdict = _moves(step, before, now)
+        effect = _moves(step, before, now)
     elif step.only(act.CreateTable):
-        verdict = _creation(step, before, now)
+        effect = _creation(step, before, now)
     elif step.only(act.DropTable):
-        verdict = _drop(before, now)
+        effect = _drop(before, now)
     else:
-        verdict = _change(target, step, before, now)
-    if verdict is Verdict.RAN and refusal:
+        effect = _change(target, step, before, now)
+    if effect is StepEffect.RAN and fault:
         # A mutation outlives a timeout. What else failed and left a trace is for a person to judge.
-        finished_later = "timeout" in refusal.lower() and _new_mutations(before, now)
-        return verdict if finished_later else Verdict.UNKNOWN
-    return verdict
+        finished_later = fault in (Fault.TIMED_OUT, Fault.BUSY) and _new_mutations(before, now)
+        return effect if finished_later else StepEffect.UNKNOWN
+    return effect
 
 
 def _new_mutations(before: States, now: States) -> list[str]:
@@ -72,7 +71,7 @@ def _identities(states: States) -> dict[TableName, str | None]:
     return {table: state.identity if state else None for table, state in states.items()}
 
 
-def _moves(step: Step, before: States, now: States) -> Verdict:
+def _moves(step: Step, before: States, now: States) -> StepEffect:
     start, found = _identities(before), _identities(now)
     end = dict(start)
     for action in step.actions:
@@ -81,50 +80,50 @@ def _moves(step: Step, before: States, now: States) -> Verdict:
         elif isinstance(action, act.ExchangeTables):
             end[action.other], end[action.table] = end[action.table], end[action.other]
     if start == end or found not in (start, end):
-        return Verdict.UNKNOWN
-    return Verdict.RAN if found == end else Verdict.NOT_RUN
+        return StepEffect.UNKNOWN
+    return StepEffect.RAN if found == end else StepEffect.NOT_RUN
 
 
-def _creation(step: Step, before: States, now: States) -> Verdict:
+def _creation(step: Step, before: States, now: States) -> StepEffect:
     create = step.each(act.CreateTable)[0]
     old, new = before[create.table], now[create.table]
     if new is None or (old and (old.identity, old.definition) == (new.identity, new.definition)):
         blind = old is not None and (new is None or (create.replace and not old.identity))
-        return Verdict.UNKNOWN if blind else Verdict.NOT_RUN
+        return StepEffect.UNKNOWN if blind else StepEffect.NOT_RUN
     # A replacement is filled under another name. A new table may be found half full.
     fills = (create.kind == "table" and create.query) or "populate" in step.words
-    return Verdict.UNKNOWN if fills and old is None else Verdict.RAN
+    return StepEffect.UNKNOWN if fills and old is None else StepEffect.RAN
 
 
-def _drop(before: States, now: States) -> Verdict:
+def _drop(before: States, now: States) -> StepEffect:
     if _identities(before) == _identities(now):
-        return Verdict.NOT_RUN
-    return Verdict.UNKNOWN if any(now.values()) else Verdict.RAN
+        return StepEffect.NOT_RUN
+    return StepEffect.UNKNOWN if any(now.values()) else StepEffect.RAN
 
 
-def _change(target: Target, step: Step, before: States, now: States) -> Verdict:
+def _change(target: Target, step: Step, before: States, now: States) -> StepEffect:
     pairs = [(old, new) for t, old in before.items() if old and (new := now[t])]
     if len(pairs) < len(before) or any(old.identity != new.identity for old, new in pairs):
-        return Verdict.UNKNOWN
+        return StepEffect.UNKNOWN
     redefined = any(old.definition != new.definition for old, new in pairs)
     mutations = _new_mutations(before, now)
     untouched = all(old.contents is not None and old.contents == new.contents for old, new in pairs)
     if step.does(act.Insert):
         # A view's target is written separately, and may be ahead of the table.
         quiet = untouched and not any(new.feeds_views for _, new in pairs)
-        return Verdict.NOT_RUN if quiet else Verdict.UNKNOWN
+        return StepEffect.NOT_RUN if quiet else StepEffect.UNKNOWN
     if step.only(act.Truncate) and all(new.contents == "" for _, new in pairs):
-        return Verdict.RAN
+        return StepEffect.RAN
     if not (redefined or mutations):
-        return Verdict.NOT_RUN if untouched or step.only(*_SHAPES) else Verdict.UNKNOWN
+        return StepEffect.NOT_RUN if untouched or step.only(*_SHAPES) else StepEffect.UNKNOWN
     if step.does(act.Update, act.Delete):
         ours = _spells_out(target, step, mutations)
-        return Verdict.RAN if ours and _shaped(target, step) else Verdict.UNKNOWN
+        return StepEffect.RAN if ours and _shaped(target, step) else StepEffect.UNKNOWN
     # The new name is stored before the mutation that moves the column's files.
     if step.does(act.RenameColumn) and not mutations and any(old.contents for old, _ in pairs):
-        return Verdict.UNKNOWN
+        return StepEffect.UNKNOWN
     explained = redefined or _spells_out(target, step, mutations)
-    return Verdict.RAN if explained and _shaped(target, step) else Verdict.UNKNOWN
+    return StepEffect.RAN if explained and _shaped(target, step) else StepEffect.UNKNOWN
 
 
 def _spells_out(target: Target, step: Step, mutations: list[str]) -> bool:
@@ -153,28 +152,30 @@ def _shaped(target: Target, step: Step) -> bool:
             case act.RenameColumn(table, name, to):
                 wanted[table, name], wanted[table, to] = False, True
             case act.ChangeType(table, name, type_):
-                wanted[table, name] = canonical_type(type_, target.dialect)
+                wanted[table, name] = type_
     for (table, name), expected in wanted.items():
         shape = target.shape(table)
         found = [c.type for c in (shape.columns if shape else ()) if c.name == name]
-        if expected not in (bool(found), *(canonical_type(t, target.dialect) for t in found)):
+        if isinstance(expected, str):
+            found = [type_ for type_ in found if target.dialect.same_type(type_, expected)]
+        if bool(expected) != bool(found):
             return False
     return True
 
 
-def _index(target: Target, step: Step, before: States, now: States) -> Verdict:
+def _index(target: Target, step: Step, before: States, now: States) -> StepEffect:
     if not step.only(act.CreateIndex):
-        return Verdict.UNKNOWN
+        return StepEffect.UNKNOWN
     index = step.each(act.CreateIndex)[0]
     old, new = before[index.table], now[index.table]
     if not (old and new):
-        return Verdict.UNKNOWN
+        return StepEffect.UNKNOWN
     added = [n for n in new.indexes.keys() - old.indexes.keys() if index.name in (None, n)]
     if len(added) != 1:
-        return Verdict.UNKNOWN if added else Verdict.NOT_RUN
+        return StepEffect.UNKNOWN if added else StepEffect.NOT_RUN
     if new.indexes[added[0]]:
-        return Verdict.RAN
+        return StepEffect.RAN
     # A broken build leaves an invalid index, which IF NOT EXISTS would take for a finished one.
     leftover = TableName(added[0], target.locate(index.table).schema)
-    target.execute(f"DROP INDEX CONCURRENTLY {target.dialect.quote_table(leftover)}")
-    return Verdict.NOT_RUN
+    target.drop_invalid_index(leftover)
+    return StepEffect.NOT_RUN

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from importlib.metadata import EntryPoint, entry_points
 
 from dpone_impact_dagster.model.errors import ImpactError, InputError, MissingExtraError
-from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.target import Target
 

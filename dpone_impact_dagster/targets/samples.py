@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.targets.target import SqlError, Target
+from dpone_impact_dagster.targets.errors import SqlError
+from dpone_impact_dagster.targets.target import Target
 
 
 def named_in(sql: Iterable[str], definitions: Mapping[str, str]) -> set[str]:

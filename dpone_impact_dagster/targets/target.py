@@ -4,42 +4,22 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import ImpactError, Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
+from dpone_impact_dagster.targets.casts import CastChecks
 from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.errors import SqlError
 
 Row = tuple[Any, ...]
 
 LEDGER_SCHEMA = "dpone_impact"
-
-
-class Fault(Enum):
-    REJECTED = auto()
-    # No answer came, so the statement may have run.
-    LOST = auto()
-    # It gave up waiting for a lock.
-    BUSY = auto()
-    # It cannot share a transaction with what came before it.
-    NEEDS_COMMIT = auto()
-    # An index refused it, perhaps for rows or an index that the transaction has removed.
-    INDEXED = auto()
-    # It needs a privilege or something outside the database.
-    DENIED = auto()
-    # A foreign key found no row.
-    DANGLING = auto()
-
-
-class SqlError(ImpactError):
-    def __init__(self, message: str, fault: Fault = Fault.REJECTED) -> None:
-        super().__init__(message, code="sql_error", transient=fault in (Fault.LOST, Fault.BUSY))
-        self.fault = fault
 
 
 class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -60,6 +40,19 @@ class TableState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     feeds_views: bool = False
 
 
+class Move(NamedTuple):
+    """Rows on their way into a side table. All but `side` is SQL."""
+
+    source: str
+    side: TableName
+    columns: str
+    # `columns`, and what else the side table has.
+    values: str
+    condition: str
+    # What tells these rows from the others in the side table.
+    batch: str
+
+
 class Target(ABC):
     """An open database. An engine implements the five abstract methods; the rest are optional."""
 
@@ -67,6 +60,7 @@ class Target(ABC):
     transactional = True
     # What follows the column list when the ledger is created.
     ledger_options = ""
+    cast_checks = CastChecks
 
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         self.connection = connection
@@ -132,8 +126,7 @@ class Target(ABC):
 
     def create_schema(self, table: TableName) -> None:
         """Make sure that the schema of `table` is there."""
-        schema = self.dialect.quote_table(TableName("", table.schema, table.database))
-        self.record(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+        self.record(self.dialect.create_schema(table))
 
     def ledger_table(self) -> TableName:
         return TableName("ledger", LEDGER_SCHEMA)
@@ -152,6 +145,28 @@ class Target(ABC):
     def spreads_writes(self, table: TableName) -> bool:
         """Whether updating or deleting its rows can change those of another table."""
         return False
+
+    def delete_cascades_to(self, table: TableName) -> str | None:
+        """A table whose rows a delete from this one would change."""
+        return None
+
+    def move_rows(self, move: Move) -> None:
+        rows = f"FROM {move.source} WHERE {move.condition}"
+        self.execute(
+            f"INSERT INTO {self.dialect.quote_table(move.side)} SELECT {move.values} {rows}"
+        )
+        self.execute(f"DELETE {rows}")
+
+    @property
+    def casts(self) -> CastChecks:
+        return self.cast_checks(self.dialect, self.query, self.row_hash)
+
+    def agree(self, one: str, other: str) -> bool:
+        """Whether the engine can tell, without sending the rows, that two queries agree."""
+        return False
+
+    def drop_invalid_index(self, index: TableName) -> None:
+        self.execute(f"DROP INDEX {self.dialect.quote_table(index)}")
 
     def hides_rows(self, table: TableName) -> bool:
         """Whether a policy may keep some of its rows from this session's queries."""
@@ -203,8 +218,4 @@ def poll(attempt: Callable[[], bool], seconds: float) -> bool:
 
 
 def lock_held(holder: str, next_step: str = "Try again when it has finished.") -> Refusal:
-    return Refusal(
-        f"Another applier holds this target's lock: {holder}. Nothing was run. {next_step}",
-        code="lock_held",
-        transient=True,
-    )
+    return Refusal(Code.LOCK_HELD.finding(holder=holder, next_step=next_step), transient=True)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dpone_impact_dagster.apply.probes.casts import is_about_data, only_lengthens
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.targets import SqlError
 from tests.apply.shop import codes, ids, run, said, script
@@ -182,8 +181,24 @@ def test_a_failure_names_the_way_on_and_quotes_no_row(postgres):
     ],
 )
 def test_a_longer_type_needs_no_probe(old, new, fits):
-    assert only_lengthens(old, new, dialect_for("postgres")) == fits
+    assert dialect_for("postgres").only_lengthens(old, new) == fits
 
 
-def test_a_probe_that_runs_out_of_memory_is_not_skipped():
-    assert not is_about_data(SqlError("Query memory limit exceeded. (MEMORY_LIMIT_EXCEEDED)"))
+def test_a_probe_that_runs_out_of_memory_is_not_skipped(clickhouse):
+    with clickhouse.open() as target, pytest.raises(SqlError) as caught:
+        target.query(
+            "SELECT groupArray(number) FROM numbers(1e7) SETTINGS max_memory_usage = 1000000"
+        )
+    assert not caught.value.is_about_the_query
+
+
+@pytest.mark.parametrize("name", ["wait_s", "timeout_s", "out_of_memory"])
+def test_a_columns_name_is_never_taken_for_the_engines_complaint(shop, name):
+    layout = shop.engine == "clickhouse" and " ENGINE = MergeTree ORDER BY tuple()"
+    shop.run(
+        f"CREATE TABLE shop.jobs ({name} TEXT){layout or ''}",
+        "INSERT INTO shop.jobs VALUES ('quince')",
+    )
+    using = "" if layout else f" USING CAST({name} AS INTEGER)"
+    outcome = run(shop, f"ALTER TABLE shop.jobs ALTER COLUMN {name} TYPE INTEGER{using}")
+    assert codes(outcome.blockers) == [f"probe.values_rejected:shop.jobs.{name}"]

@@ -321,5 +321,5 @@ def test_the_commands_that_a_plan_suggests_approve_it(tmp_path, where):
     for command in re.findall(
         r"(?:plan|it): dpone-impact (.*)", cli("plan", *given, cwd=tmp_path).out
     ):
-        assert cli(*shlex.split(command), cwd=tmp_path).code == 0
+        assert cli(*shlex.split(command.replace("NAME", "ana")), cwd=tmp_path).code == 0
     assert cli("gate", *given, "--approval", "approval.yaml", cwd=tmp_path).code == 0

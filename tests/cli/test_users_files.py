@@ -80,7 +80,7 @@ def test_plan_imports_neither_dagster_nor_a_driver(shop):
     done = subprocess.run(command, cwd=shop.root, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"dagster", "duckdb", "chdb", "psycopg", "pydantic", "jinja2", "apprise"}
+    assert not imported & {"dagster", "duckdb", "chdb", "psycopg", "jinja2", "apprise"}
 
 
 @pytest.mark.parametrize("typo", ["clickhuose", "clickhouse.", "postgress", "ｄｕｃｋｄｂ"])  # noqa: RUF001

@@ -3,7 +3,6 @@ from decimal import Decimal
 import pytest
 
 from dpone_impact_dagster.conform import lay_out, read_spec
-from dpone_impact_dagster.conform.increments import conformed_layout, load_new_rows
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
@@ -36,9 +35,7 @@ def one_to_many(warehouse, table=None):
 
 
 def load(warehouse):
-    _, layout = conformed_layout(warehouse.bench().project, warehouse.root / "conform.yaml")
-    with warehouse.db.open() as target:
-        return load_new_rows(target, layout)
+    return warehouse.gate().contracts.remedies.load(warehouse.root / "conform.yaml")
 
 
 def notes(outcome):

@@ -2,9 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dpone_impact_dagster.gate.ordering import unfinished
-from dpone_impact_dagster.gate.plans import plan_of
-from dpone_impact_dagster.gate.verdicts import verdict_on
+from dpone_impact_dagster.model.findings import Code
 from tests import packs
 from tests.contracts.documents import column, custom, document
 from tests.shop import ADD_CHANNEL, DROP_NOTE, cli, write
@@ -31,9 +29,8 @@ def shop(shop):
 
 
 def verdict(shop, name=NAME, days=0):
-    bench = shop.bench(clock=lambda: datetime.now(UTC) + timedelta(days=days))
-    proposal = bench.proposal(name)
-    return verdict_on(bench, proposal, plan_of(bench, proposal))
+    gate = shop.gate(clock=lambda: datetime.now(UTC) + timedelta(days=days))
+    return gate.details(gate.proposal(name), None).verdict
 
 
 def owed(shop, name=NAME, days=0):
@@ -42,7 +39,7 @@ def owed(shop, name=NAME, days=0):
 
 
 def waiting(shop):
-    return [file.name for file in unfinished(shop.bench())]
+    return [file.name for file in shop.gate().proposals.unfinished()]
 
 
 def acknowledge(shop, *people, name=NAME):
@@ -66,7 +63,7 @@ def test_cents_to_dollars_is_held_through_all_four_steps(shop):
     assert (owed(shop, days=29), owed(shop, days=30.1)) == (["window_open"], [])
 
     shop.approve(NAME)
-    acknowledge(shop, "support")
+    assert shop.cli("acknowledge", NAME, "--by", "support").code == 2
     assert shop.apply(NAME)["blockers"] == ["contract.window_open"]
     shop.policy(owners={"finance": {"members": ["ana"]}})
     acknowledge(shop, "ana")
@@ -166,7 +163,8 @@ def test_sql_that_departs_needs_a_matching_version_and_its_process(shop, sql, co
     release(shop, *columns, version="2.0.0", **custom(consumers=["finance"]))
     assert ("window_missing" in owed(shop, "1_change")) == breaks
     release(shop, *columns, version="2.0.0", **PROCESS)
-    acknowledge(shop, "finance", "support")
+    for notice in verdict(shop).deprecations:
+        acknowledge(shop, *notice.registered)
     assert shop.apply("1_change")["status"] == "applied"
 
 
@@ -278,3 +276,34 @@ def test_a_pack_is_checked_against_the_contract_too(shop):
     write(shop.root / "contracts/events.v2.odcs.yaml", content)
     assert owed(shop, "1_rename") == ["departure"]
     assert owed(shop, "2_sort") == ["notice_missing", "window_open"]
+
+
+def test_plan_exits_2_on_a_departure_that_no_approval_can_lift(shop):
+    shop.migration("1_drop", "ALTER TABLE shop.orders DROP COLUMN note")
+    shop.migration("0_other", "ALTER TABLE shop.customers DROP COLUMN email")
+    result = shop.cli("plan", "1_drop", "--format", "json")
+    assert (result.code, result.json["blockers"]) == (2, ["contract.departure"])
+    assert "Approve it" not in shop.cli("plan", "1_drop").out
+    assert shop.cli("plan", "0_other").code == 0
+
+
+def test_a_void_approval_of_a_contract_names_the_field(shop):
+    release(shop, DOLLARS, *REST, version="2.0.0", **PROCESS)
+    shop.approve(NAME)
+    release(shop, DOLLARS, REST[0], version="2.0.0", **PROCESS)
+    [void] = [f for f in verdict(shop).blockers if f.has(Code.APPROVAL_FOR_OTHER_SQL)]
+    assert "note: is removed" in void.message
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT 'Serves orders 1.0.0. Serves orders 2.0.0.'",
+        "COMMENT ON TABLE shop.customers IS 'Serves orders 1.0.0. Serves orders 2.0.0.'",
+    ],
+)
+def test_saying_that_both_versions_are_served_is_not_serving_them(shop, sql):
+    release(shop, DOLLARS, *REST, version="2.0.0", **custom(deprecationWindow="30d"))
+    shop.migration("1_claim", sql)
+    assert shop.apply("1_claim")["status"] == "applied"
+    assert "single_version" in owed(shop)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate.service import Gate
 from dpone_impact_dagster.project.project import Project
 from tests.engines import Database, free_port
 from tests.processes import eventually, running
@@ -30,7 +30,7 @@ def test_from_the_blocked_verdict_through_the_link_to_the_changed_table(page, tm
     page.set_default_timeout(PATIENCE)
 
     def has(kind):
-        return Workbench(Project.at(shop)).history.entries(RENAME, [kind])
+        return Gate(Project.at(shop)).history.entries(RENAME, [kind])
 
     def shows(asset, text):
         page.goto(f"http://127.0.0.1:{port}/assets/{asset}?view=partitions&partition={RENAME}")

@@ -1,6 +1,6 @@
 import pytest
 
-from dpone_impact_dagster.dialects import canonical_type, dialect_for
+from dpone_impact_dagster.dialects import dialect_for
 
 
 @pytest.mark.parametrize(
@@ -19,8 +19,15 @@ from dpone_impact_dagster.dialects import canonical_type, dialect_for
         ("clickhouse", "Nullable(Decimal64(2))", "Nullable(Decimal(18, 2))", True),
         ("clickhouse", "Enum8('int' = 1)", "Enum8('integer' = 1)", False),
         ("snowflake", "INT", "NUMBER(38, 0)", True),
+        ("snowflake", "INT", "NUMBER(10, 2)", False),
+        ("bigquery", "INTEGER", "INT64", True),
+        ("clickhouse", "Date", "Date32", False),
+        ("clickhouse", "DateTime", "DateTime64(0)", False),
+        ("clickhouse", "Array(Nullable(Int8))", "Array(Int8)", False),
+        ("clickhouse", "FixedString(3)", "String", False),
+        ("duckdb", "decimal", "numeric(18, 3)", True),
     ],
 )
 def test_types_agree_only_when_their_engine_takes_them_for_one(engine, one, other, same):
     dialect = dialect_for(engine)
-    assert (canonical_type(one, dialect) == canonical_type(other, dialect)) == same
+    assert dialect.same_type(one, other) == same

@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.model.errors import ImpactError
 from tests.shop import COLUMNS, DROP_NOTE
 
@@ -22,7 +23,7 @@ def test_an_edited_file_is_not_trusted(shop, pattern, old, new):
     shop.approve("drop")
     (path,) = (shop.root / ".dpone-impact/evidence").glob(pattern)
     path.write_text(path.read_text().replace(old, new))
-    history = shop.bench().history
+    history = shop.gate().history
     with pytest.raises(ImpactError, match="cannot be trusted"):
         (history.latest_plan("drop"), history.records("drop"))
 
@@ -46,5 +47,5 @@ def test_an_object_store_holds_the_whole_flow(shop):
 
 @pytest.mark.parametrize("name", ["..", "a/b", "größe 100%"])
 def test_any_name_stays_inside_the_store_and_comes_back(shop, name):
-    shop.bench().record("planned", name, "sha256:" + "0" * 64)
-    assert shop.bench().history.migrations == [name]
+    shop.gate().history.add(RecordKind.PLANNED, name, "sha256:" + "0" * 64)
+    assert shop.gate().history.migrations == [name]

@@ -1,4 +1,3 @@
-from dpone_impact_dagster.gate.plans import plan_of
 from tests.lineage.projects import write_dbt
 from tests.shop import DROP_NOTE, consumer, write
 
@@ -16,9 +15,9 @@ def test_many_manifests_share_one_reading_of_the_dbt_project_and_keep_their_own_
         shop.migration(table, DROP_NOTE.replace("orders", table).replace("note", "status"))
     alone = shop.json("plan", "orders")["impact_plan_id"]
 
-    bench = shop.bench()
-    plan_of(bench, bench.proposal("archive"))
+    gate = shop.gate()
+    gate.plan(gate.proposal("archive"))
     (shop.root / "manifest.json").unlink()
-    plan = plan_of(bench, bench.proposal("orders"))
+    plan = gate.plan(gate.proposal("orders")).plan
     assert {consumer.id for consumer in plan.impacted_consumers} == {"stg", "orders_report"}
     assert plan.impact_plan_id == alone

@@ -4,20 +4,22 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from dpone_impact_dagster.gate import decisions as deciding
-from dpone_impact_dagster.gate.attempts import Attempt
-from dpone_impact_dagster.gate.plans import plan_of, publish
+from dpone_impact_dagster.gate.decisions import Seen
+from dpone_impact_dagster.gate.executors.base import Request
+from dpone_impact_dagster.gate.terms import Terms
+from dpone_impact_dagster.model.errors import Refusal
 from tests.shop import COLUMNS, Shop
 
 PEOPLE = st.sampled_from(["ana", "ben"])
 DROPPED = st.sampled_from(["note", "amount"])
 
 
-class Gate(RuleBasedStateMachine):
+class Decisions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
@@ -33,8 +35,8 @@ class Gate(RuleBasedStateMachine):
 
     def open(self):
         self.now += timedelta(seconds=1)
-        bench = self.shop.bench(clock=lambda: self.now)
-        return bench, bench.proposal("m")
+        gate = self.shop.gate(clock=lambda: self.now)
+        return gate, gate.proposal("m")
 
     @initialize(column=DROPPED)
     def propose(self, column):
@@ -52,17 +54,20 @@ class Gate(RuleBasedStateMachine):
 
     @rule(by=PEOPLE, hours=st.sampled_from([1, 48]))
     def approve(self, by, hours):
-        bench, proposal = self.open()
-        plan = plan_of(bench, proposal)
-        publish(bench, proposal, plan)
-        terms = deciding.Terms(by=by, expires=f"{hours}h")
-        deciding.keep_approval(bench, "m", deciding.draft_approval(bench, proposal, plan, terms))
+        gate, proposal = self.open()
+        seen = Seen(plan_id=gate.plan(proposal).plan.impact_plan_id)
+        gate.approve(proposal, Terms(by=by, expires=f"{hours}h"), seen)
         self.words[self.column, by] = (dict(self.readers), self.now + timedelta(hours=hours))
 
     @rule(by=PEOPLE, kind=st.sampled_from(["rejected", "revoked"]))
     def respond(self, by, kind):
-        deciding.respond(*self.open(), kind, by, "a reason")
-        self.words[self.column, by] = kind
+        gate, proposal = self.open()
+        if self.applied:
+            with pytest.raises(Refusal, match="applied already"):
+                gate.respond(proposal, kind, by, "a reason")
+        else:
+            gate.respond(proposal, kind, by, "a reason")
+            self.words[self.column, by] = kind
 
     @rule()
     def expire(self):
@@ -70,7 +75,8 @@ class Gate(RuleBasedStateMachine):
 
     @rule()
     def apply(self):
-        outcome = Attempt(*self.open(), execute=True).run()
+        gate, proposal = self.open()
+        outcome, _ = gate.apply(proposal, Request(execute=True))
         words = [word for (column, _), word in self.words.items() if column == self.column]
         approved = "rejected" not in words and any(
             word != "revoked" and word[0] == self.readers and word[1] > self.now for word in words
@@ -78,7 +84,8 @@ class Gate(RuleBasedStateMachine):
         assert (outcome.status == "applied") == (approved and not self.applied)
         self.applied = self.applied or (approved and self.column)
         assert self.shop.columns() == [name for name in COLUMNS if name != self.applied]
+        assert self.shop.gate().statuses.named("m").stage.is_applied == bool(self.applied)
 
 
-TestGate = Gate.TestCase
-TestGate.settings = settings(max_examples=40, stateful_step_count=20)
+TestDecisions = Decisions.TestCase
+TestDecisions.settings = settings(max_examples=40, stateful_step_count=20)

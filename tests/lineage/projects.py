@@ -35,8 +35,10 @@ def add(column, **more):
 def manual(**reads):
     """`name=("dataset", "column", ...)` for each consumer."""
     return Manual(
-        tuple(
-            DeclaredConsumer(id=name, reads=(DeclaredRead(dataset, tuple(columns)),))
+        consumers=tuple(
+            DeclaredConsumer(
+                id=name, reads=(DeclaredRead(dataset=dataset, columns=tuple(columns)),)
+            )
             for name, (dataset, *columns) in reads.items()
         )
     )

@@ -10,10 +10,9 @@ from xml.sax.saxutils import unescape
 
 import pytest
 from apprise.plugins.slack import NotifySlack
-from msgspec.structs import replace
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import RECORD_FORMAT, Record
+from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Team
 from dpone_impact_dagster.notify import delivery as notifying
@@ -82,20 +81,20 @@ def dead_address():
 @pytest.fixture
 def history(tmp_path):
     """Reads the store afresh, as another process would."""
-    return lambda: History(Store(tmp_path))
+    return lambda now=NOW: History(Store(tmp_path), lambda: now)
 
 
 @pytest.fixture
 def tell(history):
     def tell(plan, policy, event="planned", minute=0, detail=""):
         now = NOW + timedelta(minutes=minute)
-        return notify(history(), plan, policy, event, now=now, link=LINK, detail=detail)
+        return notify(history(now), plan, policy, event, LINK, detail)
 
     return tell
 
 
 def with_channels(**channels):
-    return replace(POLICY, owners={name: Team(channel=url) for name, url in channels.items()})
+    return POLICY.but(owners={name: Team(channel=url) for name, url in channels.items()})
 
 
 def hooked(server, *owners):
@@ -130,16 +129,13 @@ def test_each_emergency_is_announced_to_every_owner(server, tell, history):
     plan, policy = shop(), hooked(server, "finance", "legal")
     tell(plan, policy, "emergency", detail="Outage")
     tell(plan, policy, "emergency", detail="Outage")
-    again = Record(
-        schema_version=RECORD_FORMAT,
-        kind="approved",
-        migration=plan.migration,
-        pack_id=plan.pack_id,
-        impact_plan_id=plan.impact_plan_id,
-        at=NOW + timedelta(minutes=90),
-        approval=approval_of(plan, "on-call", emergency=True),
+    again = {
+        "impact_plan_id": plan.impact_plan_id,
+        "approval": approval_of(plan, "on-call", emergency=True),
+    }
+    history(NOW + timedelta(minutes=90)).add(
+        RecordKind.APPROVED, plan.migration, plan.pack_id, **again
     )
-    history().add(again)
     tell(plan, policy, "emergency", minute=90, detail="Still down")
     for owner in ("finance", "legal"):
         reasons = [sent["message"].splitlines()[0] for sent in server.inbox[owner]]

@@ -4,6 +4,9 @@ from contextlib import contextmanager
 from textwrap import dedent
 
 import dagster as dg
+from dagster._core.test_utils import create_test_daemon_workspace_context
+from dagster._core.workspace.load_target import PythonFileTarget
+from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
 
 from dpone_impact_dagster.orchestration.stepper import Stepper
 from tests.shop import write
@@ -21,6 +24,49 @@ def located(shop, source="defs = build_definitions(HERE)"):
     file = write(shop.root / "location.py", HEADER + dedent(source))
     with dg.instance_for_test() as instance:
         yield Stepper(file, instance)
+
+
+@contextmanager
+def queued(shop, partition="drop"):
+    """Dagster's own run queue, one run at a time. Yields the stepper, `submit` and `dequeue`."""
+    file = write(shop.root / "location.py", HEADER + "defs = build_definitions(HERE)")
+    queue = {"module": "dagster.core.run_coordinator", "class": "QueuedRunCoordinator"}
+    launcher = {
+        "module": "dagster._core.launcher.sync_in_memory_run_launcher",
+        "class": "SyncInMemoryRunLauncher",
+    }
+    settings = {
+        "run_coordinator": queue | {"config": {"max_concurrent_runs": 1}},
+        "run_launcher": launcher,
+    }
+    target = PythonFileTarget(str(file), "defs", str(shop.root), "shop")
+    with (
+        dg.instance_for_test(settings) as instance,
+        create_test_daemon_workspace_context(target, instance) as process,
+    ):
+        stepper, workspace, waiting = Stepper(file, instance), process.create_request_context(), []
+        [repository] = workspace.get_code_location("shop").get_repositories().values()
+
+        def submit(job, tags, config=None):
+            remote = repository.get_full_job(job)
+            run = instance.create_run_for_job(
+                stepper.repository.get_job(job),
+                run_config=config,
+                tags={**tags, "dagster/partition": partition},
+                remote_job_origin=remote.get_remote_origin(),
+                job_code_origin=remote.get_python_origin(),
+            )
+            waiting.append(instance.submit_run(run.run_id, workspace).run_id)
+            return run.run_id
+
+        def dequeue():
+            list(QueuedRunCoordinatorDaemon(interval_seconds=1).run_iteration(process))
+            ended = [run for run in map(instance.get_run_by_id, waiting) if run.is_finished]
+            for run in ended:
+                waiting.remove(run.run_id)
+            return [(run.run_id, run.is_success) for run in ended]
+
+        yield stepper, submit, dequeue
 
 
 def jobs(runs):

@@ -25,7 +25,7 @@ def test_the_real_daemon_applies_a_pack_that_dpone_wrote(tmp_path):
     variables = {"DAGSTER_HOME": str(home), "DPONE_IMPACT_PROJECT": str(shop.root)}
     command = [Path(sys.executable).with_name("dagster-daemon"), "run", "-w", WORKSPACE]
     with running(command, log := tmp_path / "daemon.log", env=os.environ | variables):
-        applied = eventually(lambda: shop.bench().history.latest("orders", ["applied"]), log)
+        applied = eventually(lambda: shop.gate().history.latest("orders", ["applied"]), log)
     assert applied.run_id
     tables = "SELECT sorting_key, total_rows FROM system.tables WHERE database = 'analytics'"
     assert shop.db.rows(tables) == [("customer_id, order_id", 3)]

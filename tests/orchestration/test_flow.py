@@ -5,7 +5,7 @@ import time
 
 import dagster as dg
 
-from dpone_impact_dagster.orchestration.sensors.release import ATTEMPTS
+from dpone_impact_dagster.gate import ATTEMPTS
 from tests import packs
 from tests.engines import new_clickhouse
 from tests.orchestration.locations import approve, jobs, located
@@ -148,7 +148,7 @@ def test_observe_mode_records_and_the_sensor_applies_nothing(shop, dagster):
     shop.migration("unreadable", "-- dpone-impact: nonsense\nSELECT 1")
     assert dagster.repository.get_schedule_def("observe_schedule").job_name == "observe_job"
     assert dagster.run("observe_job").is_success
-    assert shop.bench().history.latest("drop", ["observed"]).observation.blockers
+    assert shop.gate().history.latest("drop", ["observed"]).observation.blockers
     shop.approve("drop")
     assert jobs(dagster.settle()) == []
     assert shop.columns() == COLUMNS

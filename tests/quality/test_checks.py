@@ -3,9 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dpone_impact_dagster.contracts import read_contract
-from dpone_impact_dagster.gate.contracts.checks import Inspection
-from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.project.contracts import home_of
+from dpone_impact_dagster.gate.inspection import Inspection
+from dpone_impact_dagster.project.contracts import contract_target
 from tests.conform.warehouse import ID, Warehouse, moment
 from tests.contracts.documents import column, custom, document, enum, valid_values
 from tests.shop import write
@@ -25,11 +24,14 @@ class Checked(Warehouse):
         self.insert("raw.orders", *rows)
 
     def report(self, hours=0, staging=None, **options):
-        bench = self.bench(clock=lambda: NOW + timedelta(hours=hours))
+        gate = self.gate(clock=lambda: NOW + timedelta(hours=hours))
         contract = read_contract(self.file)
-        home = home_of(bench.project, contract)
-        inspection = Inspection(bench=bench, contract=contract, home=home, **options)
-        return inspection.check(contract.tables[0], staging and TableName(staging, "raw"))
+        target, table = contract_target(gate.project, contract), contract.tables[0].name
+        staged = staging and f"raw.{staging}"
+        inspection = Inspection(
+            contract=contract, target=target, table=table, staging=staged, **options
+        )
+        return gate.contracts.checks.run(inspection)[0]
 
     def unpassed(self, **options):
         results = self.report(**options).results
@@ -340,7 +342,7 @@ def test_a_load_is_judged_in_its_staging_table(anywhere, action, load, left):
     anywhere.contract(ID, AMOUNT, rows=[(9, 9)], **custom(breachAction=action))
     anywhere.create("raw.load", anywhere.stored)
     anywhere.insert("raw.load", (1, 1))
-    command = "contract", "check", anywhere.file, "--staging", "raw.load", "--execute"
+    command = "contract", "check", anywhere.file, "--staging", '"raw"."load"', "--execute"
     assert anywhere.json(*command)["load"] == "accepted"
     anywhere.insert("raw.load", (2, -1))
     result = anywhere.cli(*command, "--format", "json")

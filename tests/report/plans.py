@@ -7,7 +7,7 @@ from functools import cache
 from dpone_impact_dagster.impact.decisions import Approval
 from dpone_impact_dagster.impact.planner import build_plan
 from dpone_impact_dagster.impact.policy import ApprovalRules, Policy
-from dpone_impact_dagster.impact.standing import standing
+from dpone_impact_dagster.impact.validity import decisions_in_force
 from dpone_impact_dagster.impact.verdict import Circumstances, judge
 from dpone_impact_dagster.model.blast_radius import (
     BlastRadius,
@@ -100,7 +100,7 @@ def approval_of(plan, by, **rest):
 
 
 def verdict_of(plan, *approvals, policy=POLICY, earlier=None, responses=(), **circumstances):
-    decided = standing(plan, policy, approvals, responses, NOW, lambda _: earlier)
+    decided = decisions_in_force(plan, policy, approvals, responses, NOW, lambda _: earlier)
     return judge(plan, policy, decided, Circumstances(**circumstances))
 
 

@@ -1,5 +1,4 @@
 import pytest
-from msgspec.structs import replace
 
 from dpone_impact_dagster.impact.decisions import Response
 from dpone_impact_dagster.model.findings import Finding
@@ -49,7 +48,7 @@ def test_a_stale_approval_says_what_changed():
 
 
 def test_a_gate_that_only_watches_says_so():
-    policy = replace(POLICY, mode="observe")
+    policy = POLICY.but(mode="observe")
     plan = shop(policy)
     found = situation(plan, verdict_of(plan, policy=policy), None)
     assert (found.label, found.enforced) == ("Observed: the gate would have blocked it", False)

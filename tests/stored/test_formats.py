@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate.service import Gate
 from dpone_impact_dagster.project.project import Project
 from tests.shop import cli
 
@@ -28,7 +28,7 @@ def answer(project, *arguments):
 
 
 def test_every_record_and_plan_opens(project):
-    history = Workbench(Project.at(project)).history
+    history = Gate(Project.at(project)).history
     records = [record for name in history.migrations for record in history.records(name)]
     assert len(records) == len(list(project.glob("evidence/history/*/*")))
     plans = {record.impact_plan_id for record in records if record.kind == "planned"}

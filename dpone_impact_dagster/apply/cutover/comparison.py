@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dpone_impact_dagster.apply.ledger.events import Digest
-from dpone_impact_dagster.apply.probes.casts import same_values
 from dpone_impact_dagster.changes.parsing.copies import Carried, Copy
 from dpone_impact_dagster.changes.steps import words_in
 from dpone_impact_dagster.model.tables import TableName, TableShape
@@ -53,7 +52,7 @@ class Comparison:
         was = next(column for column in self.old.columns if column.name == carried.source)
         becomes = self._type_of(carried) or was.type
         plain = not re.search(r"\(|::", carried.expression)
-        return not (plain and same_values(was.type, becomes, self.target.dialect))
+        return not (plain and self.target.dialect.same_values(was.type, becomes))
 
     def source_rows(self, *, final: bool = False) -> str:
         """The old rows that the backfill reads, ending in a WHERE clause."""

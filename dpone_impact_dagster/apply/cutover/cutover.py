@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.cutover.comparison import Comparison, digest_of
-from dpone_impact_dagster.apply.cutover.rebuilds import Life, Rebuild, reopening
+from dpone_impact_dagster.apply.cutover.rebuilds import Rebuild, reopening
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.probes.backfills import probe_copy
@@ -15,7 +15,8 @@ from dpone_impact_dagster.apply.run.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import read_copy
 from dpone_impact_dagster.changes.steps import WRITES, Step, between
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.changes.timeline import Relation
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.targets import Target
@@ -27,8 +28,8 @@ _REWRITES = ("attach_", "detach_", "insert_", "delete_", "overwrite_", "expire_"
 class Stale(Exception):
     """The shadow table must be filled again."""
 
-    def __init__(self, life: Life, reason: str) -> None:
-        self.life, self.reason = life, reason
+    def __init__(self, relation: Relation, reason: str) -> None:
+        self.relation, self.reason = relation, reason
 
 
 class Cutover:
@@ -76,12 +77,7 @@ class Cutover:
         if any(step.words & {"attach", "materialized"} for step in later):
             return
         if (state := self._target.observe(table)) and state.feeds_views:
-            yield Finding(
-                f"cutover.views_stop:{table}",
-                f"After a swap by RENAME, the materialized views that read {table} get no rows, "
-                "and report no error. Swap with EXCHANGE TABLES, or DETACH and ATTACH each view "
-                "right afterwards.",
-            )
+            yield Code.CUTOVER_VIEWS_STOP.finding(table)
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
         rebuild = self.rebuild
@@ -122,12 +118,12 @@ class Cutover:
 
     def _seen_before(self, step: Step) -> events.Witnessed | None:
         table = self.rebuild.old.name_at(step) or TableName("")
-        return self._ledger.history.witnessed.get((step.number, table))
+        return self._ledger.state.witnessed.get((step.number, table))
 
-    def _alters(self, life: Life, first: Step, last: Step) -> bool:
+    def _alters(self, relation: Relation, first: Step, last: Step) -> bool:
         """Whether a step in between changes the table's rows or columns."""
         return any(
-            step.full(action.table) == life.name_at(step) and _changes_rows(action)
+            step.full(action.table) == relation.name_at(step) and _changes_rows(action)
             for step in between(self._steps, first, last)
             for action in step.each(act.TableAction)
         )
@@ -161,10 +157,9 @@ class Cutover:
                 self.refills = MAX_REFILLS - 1
                 raise Stale(rebuild.new, difference)
             raise blocked(
-                "cutover.differs",
-                f"{rebuild.shadow} is not a faithful copy of {rebuild.table}: {difference}. "
-                f"{rebuild.table} is unchanged. Correct the backfill in a new migration, and run "
-                "`dpone-impact abandon` on this one.",
+                Code.CUTOVER_DIFFERS.finding(
+                    shadow=rebuild.shadow, table=rebuild.table, difference=difference
+                ),
                 step,
             )
         else:
@@ -176,10 +171,8 @@ class Cutover:
         if shape := self._target.shape(shadow):
             rows = digest_of(self._target, shadow, replace(shape, columns=())).rows
             if rows < seen.digest.rows:
-                yield Finding(
-                    f"cutover.fewer_rows:{table}",
-                    f"{table} had {counted(seen.digest.rows, 'row')}, and its replacement has "
-                    f"{rows:,}. Check that the backfill meant to leave the rest out.",
+                yield Code.CUTOVER_FEWER_ROWS.finding(
+                    table, had=counted(seen.digest.rows, "row"), has=rows
                 )
 
     def _is_plain_copy(self, comparison: Comparison) -> bool:
@@ -191,24 +184,21 @@ class Cutover:
         return unseen and not changed and len(rebuild.new.writes) == 1 and not comparison.copy.where
 
     def _can_refill(self) -> bool:
-        history = self._ledger.history
-        return bool(reopening(self._target, self.rebuild.new, self._steps, history, ""))
+        recorded = self._ledger.state
+        return bool(reopening(self._target, self.rebuild.new, self._steps, recorded, ""))
 
     def _refill(self, step: Step) -> None:
         table, shadow = self.rebuild.table, self.rebuild.shadow
         if not self._can_refill():
             raise blocked(
-                "cutover.rows_arrived",
-                f"{table} has changed since it was copied, and {shadow} cannot safely be emptied "
-                f"and filled again. Pause the writers. {_way_past(step, self.comparison(step))}",
+                Code.CUTOVER_ROWS_ARRIVED.finding(
+                    table=table, shadow=shadow, next_step=_way_past(step, self.comparison(step))
+                ),
                 step,
             )
         if self.refills >= MAX_REFILLS:
             raise blocked(
-                "cutover.writers_active",
-                f"{table} keeps changing: {shadow} was filled again {MAX_REFILLS} times and is "
-                f"behind once more. Nothing was swapped. Pause the writers of {table}, and apply "
-                "again.",
+                Code.CUTOVER_WRITERS_ACTIVE.finding(table=table, shadow=shadow, times=MAX_REFILLS),
                 step,
             )
         self.refills += 1
@@ -223,10 +213,7 @@ class Cutover:
         state = target.observe(retired)
         if state and state.identity != compared.identity:
             raise blocked(
-                "contract.not_retired",
-                f"{retired} is not the table that the cutover retired, so it was not dropped. "
-                f"If it was swapped with {rebuild.table} again, put it back and apply again.",
-                step,
+                Code.CUTOVER_NOT_RETIRED.finding(retired=retired, table=rebuild.table), step
             )
         if self._alters(rebuild.old, rebuild.cutover, step):
             return
@@ -243,9 +230,12 @@ class Cutover:
         if missing != 0:
             holds = f"holds {counted(missing, 'row')}" if missing else "may hold rows"
             raise blocked(
-                "contract.rows_left_behind",
-                f"{retired} changed after it was copied, and {holds} that {self.rebuild.table} "
-                f"lacks, so it was not dropped. {_way_past(step, comparison)}",
+                Code.CUTOVER_ROWS_LEFT_BEHIND.finding(
+                    retired=retired,
+                    holds=holds,
+                    table=self.rebuild.table,
+                    next_step=_way_past(step, comparison),
+                ),
                 step,
             )
 

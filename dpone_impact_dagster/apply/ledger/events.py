@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.model.execution import Authorization
 from dpone_impact_dagster.model.tables import Column, TableName
-from dpone_impact_dagster.targets import TableState
+from dpone_impact_dagster.targets import Fault, TableState
 
 FORMAT_VERSION = 1
 
@@ -52,6 +52,7 @@ class NotRun(_Event, frozen=True, tag="not_run"):
 class Failed(_Event, frozen=True, tag="failed"):
     step: int
     error: str
+    fault: Fault = Fault.REJECTED
 
 
 class Digest(Struct, frozen=True):

@@ -7,12 +7,12 @@ from dpone_impact_dagster.model.execution import Authorization, Stage
 from dpone_impact_dagster.model.tables import TableName
 
 
-class History:
+class LedgerState:
     def __init__(self, recorded: Iterable[events.Event] = ()) -> None:
         self.authorization: Authorization | None = None
         self.done: dict[int, events.Done] = {}
         self.in_doubt: events.Intent | None = None
-        self.errors: dict[int, str] = {}
+        self.failures: dict[int, events.Failed] = {}
         self.phases_done: list[str] = []
         self.witnessed: dict[tuple[int, TableName], events.Witnessed] = {}
         # Step to the statement that must empty its table before it runs again.
@@ -27,16 +27,16 @@ class History:
                 self.authorization, self.ending = event.authorization, None
             case events.Intent():
                 self.in_doubt = event
-                self.errors.pop(event.step, None)
+                self.failures.pop(event.step, None)
             case events.Done():
                 self.done[event.step], self.in_doubt = event, None
-                self.errors.pop(event.step, None)
+                self.failures.pop(event.step, None)
             case events.NotRun():
                 self.in_doubt = None
                 if event.by:
-                    self.errors.pop(event.step, None)
+                    self.failures.pop(event.step, None)
             case events.Failed():
-                self.errors[event.step] = event.error
+                self.failures[event.step] = event
             case events.Witnessed():
                 self.witnessed[event.step, event.table] = event
             case events.Reopened():

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from dpone_impact_dagster.apply.ledger.events import FORMAT_VERSION, Abandoned, Done, Event
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.model.errors import ImpactError
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Fault, SqlError, Target
 
@@ -41,7 +42,7 @@ class Ledger:
         self._entries = self._read() if self._exists else []
         self._assumed: list[Event] = []
         self._next: int | None = None
-        self.history = self._fold(migration.pack_id)
+        self.state = self._fold(migration.pack_id)
 
     @property
     def recorded_as(self) -> str:
@@ -63,7 +64,7 @@ class Ledger:
             if isinstance(entry.event, Done):
                 yield entry.name, entry.event.sql
 
-    def other_versions(self) -> dict[str, History]:
+    def other_versions(self) -> dict[str, LedgerState]:
         """By id, oldest first: what ran under this name with other content."""
         ids = dict.fromkeys(entry.pack_id for entry in self._entries)
         return {id_: self._fold(id_) for id_ in ids if id_ != self._migration.pack_id}
@@ -72,7 +73,7 @@ class Ledger:
         """Count the events as history now, and write them with the next that are appended."""
         for event in recorded:
             self._assumed.append(event)
-            self.history.add(event)
+            self.state.add(event)
 
     def append(self, *recorded: Event, pack_id: str | None = None) -> None:
         """Record the events in one statement, so that all are there or none is."""
@@ -90,8 +91,9 @@ class Ledger:
         )
         self._entries += entries
         self._assumed.clear()
-        for event in recorded if pack_id is None else ():
-            self.history.add(event)
+        if pack_id is None:
+            for event in recorded:
+                self.state.add(event)
 
     @contextmanager
     def transaction(self, begin: str) -> Iterator[None]:
@@ -105,11 +107,11 @@ class Ledger:
         except BaseException:
             del self._entries[committed:]
             self._assumed.clear()
-            self.history = self._fold(self._migration.pack_id)
+            self.state = self._fold(self._migration.pack_id)
             raise
 
-    def _fold(self, pack_id: str) -> History:
-        return History(
+    def _fold(self, pack_id: str) -> LedgerState:
+        return LedgerState(
             entry.event
             for entry in self._entries
             if entry.pack_id == pack_id
@@ -122,9 +124,7 @@ class Ledger:
         [(version,)] = self._target.query(f"SELECT max(format_version) FROM {self._name}")
         if version and version > FORMAT_VERSION:
             raise ImpactError(
-                f"The ledger {self._table} has format {version}, and this release reads format "
-                f"{FORMAT_VERSION}. Upgrade dpone-impact-dagster before using this target.",
-                code="ledger_format",
+                Code.LEDGER_FORMAT.finding(table=self._table, version=version, known=FORMAT_VERSION)
             )
         pack_id, name = literal(self._migration.pack_id), literal(self._migration.name)
         return self._select(f"pack_id = {pack_id} OR migration = {name}")
@@ -140,9 +140,9 @@ class Ledger:
                 entries.append(_Entry(name, pack_id, msgspec.json.decode(detail, type=Event)))
             except msgspec.DecodeError as error:
                 raise ImpactError(
-                    f"Entry {number} of the ledger {self._table} is damaged ({error}), so what ran "
-                    f"of {name} is not known. Restore the entry before applying.",
-                    code="ledger_damaged",
+                    Code.LEDGER_DAMAGED.finding(
+                        number=number, table=self._table, error=error, name=name
+                    )
                 ) from None
         return entries
 

@@ -6,11 +6,10 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.cutover.comparison import Comparison, collapses
 from dpone_impact_dagster.apply.cutover.rebuilds import Backfill
-from dpone_impact_dagster.apply.probes.casts import same_values, type_of
 from dpone_impact_dagster.apply.probes.foresight import origin_of, planned_shape, redefines_for
 from dpone_impact_dagster.apply.probes.prober import Prober, conversion
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.parsing.copies import Output, read_copy, read_output
+from dpone_impact_dagster.changes.parsing.copies import BackfillRows, read_copy, read_output
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
@@ -82,7 +81,7 @@ def _probe_query(
     if "nextval" in step.words or step.does(act.Unknown):  # running it would leave a trace
         return
     computed = set(target.computed_columns(step.written_tables[0]))
-    if (created := backfill.new.created) and target.dialect.engine == "clickhouse":
+    if (created := backfill.new.created) and not target.transactional:
         declared = (c for create in created.each(act.CreateTable) for c in create.columns)
         computed |= {column.name for column in declared if column.generated}
     filled = [column.name for column in new.columns if column.name not in computed]
@@ -100,7 +99,7 @@ def _probe_output(
     target: Target,
     prober: Prober,
     table: TableName,
-    output: Output,
+    output: BackfillRows,
     old: TableShape,
     new: TableShape,
 ) -> Iterator[Finding]:
@@ -112,14 +111,14 @@ def _probe_output(
         becomes, value = _column(target, new, carried.column), target.dialect.quote(carried.column)
         if becomes and was.nullable and not becomes.nullable:
             yield from prober.nulls(table, was.name, value, output.rows)
-        retyped = becomes and not same_values(was.type, becomes.type, target.dialect)
+        retyped = becomes and not target.dialect.same_values(was.type, becomes.type)
         if retyped or carried.expression != value:
             changing.append((carried, value, was, becomes))
         else:
             intact.add(was)
     for carried, value, was, becomes in changing:
         try:
-            handed = None if was in intact else type_of(target, value, output.raw_rows)
+            handed = None if was in intact else target.casts.type_of(value, output.raw_rows)
         except SqlError as error:
             prober.skip(table, was.name, error)
             continue

@@ -1,10 +1,13 @@
 """Whether a live table is still the one that a migration was planned for."""
 
-import re
 from collections.abc import Iterator
 
-from dpone_impact_dagster.dialects import Dialect, canonical_type, tokenize, unquote
-from dpone_impact_dagster.model.findings import Finding
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.shapes import column_differences, differing_parts
+from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import TableName, TableShape
 
 
@@ -13,35 +16,28 @@ def drift(
 ) -> Iterator[Finding]:
     differences = list(_differences(planned, live, dialect)) if live else ["it does not exist"]
     if differences:
-        yield Finding(
-            "migration.drift",
-            f"{table} is no longer the table that this migration was planned for: "
-            f"{'; '.join(differences)}. Plan it again from the live table.",
-        )
+        yield Code.DRIFT.finding(table=table, differences="; ".join(differences))
 
 
 def _differences(planned: TableShape, live: TableShape, dialect: Dialect) -> Iterator[str]:
     was, now = dialect.columns_of(planned), dialect.columns_of(live)
-    for name in was:
-        if name not in now:
-            yield f"the column {name} is gone"
-        elif canonical_type(was[name].type, dialect) != canonical_type(now[name].type, dialect):
-            yield f"the column {name} is {now[name].type}, not {was[name].type}"
-    yield from (f"the column {name} is new" for name in now if was and name not in was)
+    planned, live = (
+        replace(
+            shape, columns=tuple(replace(column, name=name) for name, column in columns.items())
+        )
+        for shape, columns in ((planned, was), (live, now))
+    )
+    for action in column_differences(TableName(""), planned, live, dialect):
+        match action:
+            case act.DropColumn(column=name):
+                yield f"the column {name} is gone"
+            case act.ChangeType(column=name):
+                yield f"the column {name} is {now[name].type}, not {was[name].type}"
+            case act.AddColumn(column=added) if was:
+                yield f"the column {added.name} is new"
     # A pack may leave out any part of the layout, and only ClickHouse reports one.
-    layout = {
-        "engine": ((planned.engine or "").partition("(")[0], live.engine),
-        "sorting key": (", ".join(planned.order_by), ", ".join(live.order_by)),
-        "primary key": (", ".join(planned.primary_key), ", ".join(live.primary_key)),
-        "partition key": (planned.partition_by, live.partition_by),
-        "TTL": (planned.ttl, live.ttl),
-    }
-    for part, (expected, found) in layout.items() if live.engine else ():
-        if expected and _spelling(expected, dialect) != _spelling(found or "", dialect):
-            yield f"its {part} is {found or 'not set'}, not {expected}"
-
-
-def _spelling(sql: str, dialect: Dialect) -> list[str]:
-    sql = re.sub(r"(?i)\bINTERVAL\s+(\d+)\s+([a-z]+?)s?\b", r"toInterval\2(\1)", sql)
-    idle = ("(", ")", "TUPLE", "DELETE")
-    return [unquote(t, dialect).lower() for t in tokenize(sql, dialect) if t.key not in idle]
+    if live.engine:
+        planned = replace(planned, engine=(planned.engine or "").partition("(")[0])
+        for part, expected, found in differing_parts(planned, live, dialect):
+            if expected and expected.casefold() != (found or "").casefold():
+                yield f"its {part} is {found or 'not set'}, not {expected}"

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
-from dpone_impact_dagster.dialects import is_nullable_type
-from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.changes.timeline import Relation, Timeline
+from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.targets import Target
 
 _OF_ONE_COLUMN = (act.DropColumn, act.ChangeType, act.Alteration)
@@ -44,37 +44,36 @@ def origin_of(
     target: Target, table: TableName, columns: Collection[str] | None, pending: Sequence[Step]
 ) -> Origin | None:
     """None if a pending step may change the values of the columns, which by default are all."""
+    timeline = Timeline.of(pending)
+    if timeline.is_free(table) or any(step.does(act.Unknown) for step in pending):
+        return None
+    relation = timeline.get(table)
+    elsewhere = (
+        event for other in timeline.relations if other is not relation for event in other.log
+    )
+    if relation.created or any(
+        _reaches(target, step, action, relation) for step, action in elsewhere
+    ):
+        return None
     watched = None if columns is None else {column.casefold() for column in columns}
     renames: list[act.RenameColumn] = []
-    for step, action in reversed(list(_actions_in(pending))):
-        if isinstance(action, act.Unknown):
-            return None
-        if not isinstance(action, act.TableAction):
-            continue
-        named = step.full(action.table)
-        if isinstance(action, act.RenameTable) and step.full(action.to) == table:
-            table = named
-        elif isinstance(action, act.ExchangeTables):
-            other = step.full(action.other)
-            table = {named: other, other: named}.get(table, table)
-        elif named != table:
-            if _reaches(target, step, action, table):
-                return None
-        elif isinstance(action, act.RenameColumn) and watched is not None:
+    for _, action in reversed(relation.log):
+        if isinstance(action, act.RenameColumn) and watched is not None:
             renames.insert(0, action)
             if action.to.casefold() in watched:
                 watched = watched - {action.to.casefold()} | {action.column.casefold()}
         elif disturbs(action, watched):
             return None
-    return Origin(table, tuple(renames))
+    return Origin(relation.first_name, tuple(renames))
 
 
-def _reaches(target: Target, step: Step, action: act.TableAction, table: TableName) -> bool:
+def _reaches(target: Target, step: Step, action: act.TableAction, relation: Relation) -> bool:
     """Whether a change to the rows of what seems another table may change this one's."""
     rewrites = isinstance(action, act.Alteration) and action.rule == "overwrite_rows"
     if not (rewrites or isinstance(action, act.Update | act.Delete | act.Truncate)):
         return False
-    return action.table.may_be(table) or target.spreads_writes(step.full(action.table))
+    is_alias = any(name and action.table.may_be(name) for _, name in relation.names)
+    return is_alias or target.spreads_writes(step.full(action.table))
 
 
 def disturbs(action: act.Action, columns: Collection[str] | None) -> bool:
@@ -108,40 +107,35 @@ def redefines_for(step: Step, pending: Sequence[Step]) -> bool:
 
 def planned_shape(target: Target, table: TableName, ahead: Sequence[Step]) -> TableShape | None:
     """The shape that the table will have once the steps have run, as far as they spell it out."""
-    if not ahead:
-        return target.shape(table)
-    shapes: dict[TableName, TableShape | None] = {}
+    timeline = Timeline.of(ahead)
 
-    def shape_of(name: TableName) -> TableShape | None:
-        return shapes[name] if name in shapes else target.shape(name)
+    def shape_of(relation: Relation | None, before: Step | None) -> TableShape | None:
+        if relation is None:
+            return None
+        if (made := relation.definition) is None:
+            shape = target.shape(relation.first_name)
+        elif not (
+            shape := shape_of(relation.occupant, relation.created) if made.if_not_exists else None
+        ):
+            shape = _created(target, made, shape_of(relation.model, relation.created))
+        for step, action in relation.log:
+            if shape is None or (before and ahead.index(step) >= ahead.index(before)):
+                break
+            shape = None if _moves_columns(step, action) else _altered(target, shape, action)
+        return shape
 
-    for step, action in _actions_in(ahead):
-        if not isinstance(action, act.TableAction):
-            continue
-        name = step.full(action.table)
-        match action:
-            case act.CreateTable() if not (action.if_not_exists and shape_of(name)):
-                like = shape_of(step.full(action.like)) if action.like else None
-                shapes[name] = _created(target, action, like)
-            case act.DropTable():
-                shapes[name] = None
-            case act.RenameTable():
-                shapes[step.full(action.to)], shapes[name] = shape_of(name), None
-            case act.ExchangeTables():
-                other = step.full(action.other)
-                shapes[other], shapes[name] = shape_of(name), shape_of(other)
-            # FIRST and AFTER move a column, and an INSERT without a column list goes by place.
-            case act.AddColumn() if step.words & {"first", "after"}:
-                shapes[name] = None
-            case act.Alteration(rule="move_column"):
-                shapes[name] = None
-            case _ if shape := shape_of(name):
-                shapes[name] = _altered(target, shape, action)
-    return shape_of(table)
+    return None if timeline.is_free(table) else shape_of(timeline.get(table), None)
+
+
+def _moves_columns(step: Step, action: act.Action) -> bool:
+    """FIRST and AFTER move a column, and an INSERT without a column list goes by place."""
+    if isinstance(action, act.AddColumn):
+        return bool(step.words & {"first", "after"})
+    return isinstance(action, act.Alteration) and action.rule == "move_column"
 
 
 def _created(target: Target, create: act.CreateTable, like: TableShape | None) -> TableShape:
-    columns = [_column(target, c.name, c.type, not c.not_null) for c in create.columns]
+    columns = [target.dialect.column(c.name, c.type, not c.not_null) for c in create.columns]
     layout = like if like and not create.engine else create
     return TableShape(
         columns=(*(like.columns if like else ()), *columns),
@@ -156,12 +150,12 @@ def _altered(target: Target, shape: TableShape, action: act.Action) -> TableShap
     match action:
         case act.AddColumn(column=added):
             named.setdefault(
-                added.name, _column(target, added.name, added.type, not added.not_null)
+                added.name, target.dialect.column(added.name, added.type, not added.not_null)
             )
         case act.DropColumn(column=name):
             named.pop(name, None)
         case act.ChangeType(column=name) if name in named:
-            named[name] = _column(target, name, action.type, named[name].nullable)
+            named[name] = target.dialect.column(name, action.type, named[name].nullable)
         case act.SetNotNull(column=name) if name in named:
             named[name] = replace(named[name], nullable=False)
         case act.Alteration(rule="drop_not_null", column=str(name)) if name in named:
@@ -169,11 +163,6 @@ def _altered(target: Target, shape: TableShape, action: act.Action) -> TableShap
         case act.RenameColumn(column=name) if name in named:
             named[name] = replace(named[name], name=action.to)
     return replace(shape, columns=tuple(named.values()))
-
-
-def _column(target: Target, name: str, type_: str, nullable: bool) -> Column:
-    by_type = target.dialect.engine == "clickhouse"
-    return Column(name, type_, is_nullable_type(type_) if by_type else nullable)
 
 
 def _actions_in(steps: Sequence[Step]) -> Iterator[tuple[Step, act.Action]]:

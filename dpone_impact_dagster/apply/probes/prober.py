@@ -4,17 +4,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.apply.probes import casts
-from dpone_impact_dagster.apply.probes.casts import Conversion, same_values
 from dpone_impact_dagster.apply.probes.foresight import Origin
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import Carried
 from dpone_impact_dagster.changes.steps import words_in
 from dpone_impact_dagster.dialects import is_nullable_type
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import Column, TableName
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.targets import SqlError, Target
+from dpone_impact_dagster.targets.casts import Cast
 
 
 def probed_columns(action: act.Action, target: Target) -> Collection[str] | None:
@@ -29,7 +28,7 @@ def probed_columns(action: act.Action, target: Target) -> Collection[str] | None
         case act.CreateIndex() if action.unique or action.if_not_exists:
             return words_in(" ".join((*action.keys, action.where or "")), target.dialect)
         case act.AddColumn(column=added) if added.not_null and not added.generated:
-            return None if added.default or not target.transactional else {added.name}
+            return None if added.default or target.dialect.null_in_type else {added.name}
     return None
 
 
@@ -65,12 +64,7 @@ class Prober:
 
     def hidden(self, table: TableName) -> Iterator[Finding]:
         if self._target.hides_rows(table):
-            yield Finding(
-                f"probe.rows_hidden:{table}",
-                f"Row security may hide rows of {table} from this user, so they can be neither "
-                "probed nor copied. Apply as a role with BYPASSRLS, or lift it for the migration "
-                "with NO FORCE ROW LEVEL SECURITY.",
-            )
+            yield Code.PROBE_ROWS_HIDDEN.finding(table)
 
     def left_behind(
         self, table: TableName, old: str, new: str, *, reworked: bool
@@ -85,7 +79,7 @@ class Prober:
         was, becomes = columns[old], columns[new]
         before, after = self._quote(was.name), self._quote(becomes.name)
         name = self._target.dialect.quote_table(self._target.locate(table))
-        if not same_values(was.type, becomes.type, self._target.dialect):
+        if not self._target.dialect.same_values(was.type, becomes.type):
             cast = conversion(Carried(new, before), before, was.type, becomes, f"{name} WHERE true")
             if refusals := list(self.cast(table, old, cast)):
                 yield from refusals
@@ -93,30 +87,21 @@ class Prober:
         if reworked:
             return
 
-        def empty(column: str) -> str:
-            if self._target.dialect.engine == "clickhouse":
-                return f"ifNull({column} = defaultValueOfArgumentType({column}), {column} IS NULL)"
-            return f"({column} IS NULL)"
-
+        empty = self._target.dialect.is_unset
         # '0' is not an empty String, and yet its copy is an empty Int64.
         converted = f"CAST({before} AS {becomes.type})"
         filled = f"NOT {empty(before)} AND NOT {empty(converted)}"
         if rows := self._count(f"{name} WHERE {empty(after)} AND {filled}"):
             yield from self._loss(
-                "values_left_behind",
-                table,
-                old,
-                f"Dropping {_label(table, old)} would lose the value of {counted(rows, 'row')} "
-                f"written since it was copied to {new}.",
-                "Move the writers to the new column and copy those values",
+                Code.PROBE_VALUES_LEFT_BEHIND, table, old, rows=counted(rows, "row"), copy=new
             )
 
     def cast(
-        self, table: TableName, column: str, cast: Conversion, *, deliberate: bool = False
+        self, table: TableName, column: str, cast: Cast, *, deliberate: bool = False
     ) -> Iterator[Finding]:
         label = _label(table, column)
         try:
-            found = casts.damage(self._target, cast, deliberate=deliberate)
+            found = self._target.casts.damage(cast, deliberate=deliberate)
         except SqlError as error:
             self.skip(table, column, error)
             return
@@ -124,13 +109,11 @@ class Prober:
             self.passed.append(f"Every value of {label} survives the change to {cast.new}.")
             return
         values = counted(found.values, "value") if found.values else "some values"
-        change = f"Changing {label} from {cast.old} to {cast.new}"
+        words = {"old": cast.old, "new": cast.new, "values": values}
         if found.kind == "rejected":
-            message = f"{change} would fail on {values}. Correct them, or choose another type."
-            yield Finding(f"probe.values_rejected:{label}", message)
+            yield Code.PROBE_VALUES_REJECTED.finding(label, **words)
         else:
-            problem = f"{change} would alter {values}."
-            yield from self._loss("values_changed", table, column, problem, "Choose a wider type")
+            yield from self._loss(Code.PROBE_VALUES_CHANGED, table, column, **words)
 
     def nulls(
         self, table: TableName, column: str, value: str, rows: str, *, fails: bool = False
@@ -144,12 +127,11 @@ class Prober:
         if not nulls:
             self.passed.append(f"{label} holds no NULL.")
             return
-        problem = f"{label} is to be NOT NULL, but would be NULL in {counted(nulls, 'row')}."
-        remedy = "Give them a value first"
+        found = counted(nulls, "row")
         if fails:
-            yield Finding(f"probe.nulls:{label}", f"{problem} {remedy}.")
+            yield Code.PROBE_NULLS.finding(label, rows=found, or_accept="")
         else:
-            yield from self._loss("nulls", table, column, problem, remedy)
+            yield from self._loss(Code.PROBE_NULLS, table, column, rows=found)
 
     def duplicates(
         self, table: TableName, column: str, key: Sequence[str], rows: str
@@ -168,9 +150,10 @@ class Prober:
         if not surplus:
             self.passed.append(f"No two rows of {table} share ({spelt}).")
             return
-        problem = f"{table} has {counted(int(surplus), 'duplicate')} under the new key ({spelt})."
-        remedy = "Remove them, or widen the key"
-        yield from self._loss("duplicates", table, column, problem, remedy)
+        duplicates = counted(int(surplus), "duplicate")
+        yield from self._loss(
+            Code.PROBE_DUPLICATES, table, column, table=table, duplicates=duplicates, key=spelt
+        )
 
     def column_for(self, key: Sequence[str], columns: Iterable[str]) -> str:
         """The column that stands for a key in a finding's code."""
@@ -178,10 +161,10 @@ class Prober:
         return next((column for column in columns if column.casefold() in words), key[0])
 
     def skip(self, table: TableName, column: str, error: SqlError) -> None:
-        if not casts.is_about_data(error):
+        if not error.is_about_the_query:
             raise error
         label = _label(table, column)
-        self.warnings.append(Finding(f"probe.skipped:{label}", f"{label} was not probed: {error}"))
+        self.warnings.append(Code.PROBE_SKIPPED.finding(label, error=error))
 
     def _read(self, origin: Origin) -> tuple[dict[str, Column], str]:
         """The columns and rows that a step will find."""
@@ -200,11 +183,11 @@ class Prober:
         self, change: act.ChangeType, table: TableName, was: Column, rows: str
     ) -> Iterator[Finding]:
         value, dialect = self._quote(was.name), self._target.dialect
-        if dialect.engine == "clickhouse" and was.nullable and not is_nullable_type(change.type):
+        if dialect.null_in_type and was.nullable and not is_nullable_type(change.type):
             yield from self.nulls(table, was.name, value, rows)
         if not change.using and (
-            same_values(was.type, change.type, dialect)
-            or casts.only_lengthens(was.type, change.type, dialect)
+            dialect.same_values(was.type, change.type)
+            or dialect.only_lengthens(was.type, change.type)
         ):
             return
         if "nextval" in words_in(change.using or "", dialect):
@@ -213,7 +196,7 @@ class Prober:
         self._target.hold_writers(table)
         yield from self.hidden(table)
         result = f"CAST(({change.using or value}) AS {change.type})"
-        cast = Conversion(rows=rows, value=value, old=was.type, result=result, new=change.type)
+        cast = Cast(rows=rows, value=value, old=was.type, result=result, new=change.type)
         yield from self.cast(table, was.name, cast, deliberate=change.computes)
 
     def _indexed(
@@ -221,38 +204,34 @@ class Prober:
     ) -> Iterator[Finding]:
         state = self._target.observe(table)
         if index.name and state and state.indexes.get(index.name) is False:
-            yield Finding(
-                f"probe.invalid_index:{table}",
-                f"The index {index.name} on {table} is left over from a failed build and is not "
-                "valid, yet IF NOT EXISTS would accept it. Drop it, and apply again.",
-            )
+            yield Code.PROBE_INVALID_INDEX.finding(table, index=index.name)
         if index.unique and index.keys:
             named = self.column_for(index.keys, columns)
             rows += f" AND ({index.where})" if index.where else ""
             yield from self.duplicates(table, named, index.keys, rows)
 
     def _loss(
-        self, kind: str, table: TableName, column: str, problem: str, remedy: str
+        self, code: Code, table: TableName, column: str, /, **words: object
     ) -> Iterator[Finding]:
         label = _label(table, column)
         if self.accepts(table, column):
-            message = f"{problem} The approval accepts that loss."
-            self.warnings.append(Finding(f"probe.loss_accepted:{label}", message))
+            problem = code.finding(label, or_accept="", **words).message
+            self.warnings.append(Code.PROBE_LOSS_ACCEPTED.finding(label, problem=problem))
             return
         # With a constraint the engine would refuse the rows, so there is no loss to accept.
-        if kind.startswith("values") or not self._target.transactional:
-            remedy += f", or approve with `--accept-loss {label}`"
-        yield Finding(f"probe.{kind}:{label}", f"{problem} {remedy}.")
+        enforced = self._target.transactional and code in (Code.PROBE_NULLS, Code.PROBE_DUPLICATES)
+        or_accept = "" if enforced else f", or approve with `--accept-loss {label}`"
+        yield code.finding(label, or_accept=or_accept, **words)
 
     def _count(self, rows: str) -> int:
         return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
 
 
-def conversion(carried: Carried, value: str, old: str, new: Column | None, rows: str) -> Conversion:
+def conversion(carried: Carried, value: str, old: str, new: Column | None, rows: str) -> Cast:
     """`new` is None where the expression itself decides the type."""
     result = f"CAST({carried.expression} AS {new.type})" if new else carried.expression
     spelt = new.type if new else carried.expression
-    return Conversion(rows=rows, value=value, old=old, result=result, new=spelt)
+    return Cast(rows=rows, value=value, old=old, result=result, new=spelt)
 
 
 def _label(table: TableName, column: str) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from dpone_impact_dagster.model.blast_radius import Derivation
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets import SqlError, Target
 
@@ -33,9 +33,8 @@ class Consumers:
                 self._build(derivation, keep=self._scratch.shape(derivation.table) is not None)
                 self._sound.append(derivation)
             except SqlError as error:
-                message = f"{derivation.id} fails even before the migration: {error}"
                 self.warnings.append(
-                    Finding(f"rehearsal.consumer_skipped:{derivation.id}", message)
+                    Code.REHEARSAL_CONSUMER_SKIPPED.finding(derivation.id, error=error)
                 )
 
     def build_after(self, migrated: Collection[TableName]) -> None:
@@ -55,27 +54,23 @@ class Consumers:
                 self.failed[derivation.id] = str(error)
 
     def _build(self, derivation: Derivation, *, keep: bool) -> None:
-        scratch, engine = self._scratch, self._scratch.dialect.engine
+        scratch, dialect = self._scratch, self._scratch.dialect
         select = derivation.sql.strip().removesuffix(";")
         if keep:
             scratch.execute(select)
             return
         table = scratch.locate(derivation.table)
         draft = TableName(_DRAFT, table.schema, table.database)
-        name, drafted = map(scratch.dialect.quote_table, (table, draft))
         scratch.create_schema(table)
         # Under another name first, since an incremental model reads itself.
-        stored = " ENGINE = Memory" if engine == "clickhouse" else ""
-        scratch.execute(f"CREATE TABLE {drafted}{stored} AS {select}")
+        scratch.execute(
+            f"CREATE TABLE {dialect.quote_table(draft)}{dialect.table_options()} AS {select}"
+        )
         for kind in ("TABLE", "VIEW", "MATERIALIZED VIEW"):
             with suppress(SqlError):
-                cascade = " CASCADE" if engine == "postgres" else ""
-                scratch.execute(f"DROP {kind} IF EXISTS {name}{cascade}")
+                scratch.execute(dialect.drop_with_dependents(kind, table))
                 break
-        if engine == "clickhouse":
-            scratch.execute(f"RENAME TABLE {drafted} TO {name}")
-        else:
-            scratch.execute(f"ALTER TABLE {drafted} RENAME TO {scratch.dialect.quote(table.name)}")
+        scratch.execute(dialect.rename_table(draft, table.name))
 
 
 def _parents(derivations: Sequence[Derivation]) -> dict[str, list[str]]:

@@ -12,10 +12,10 @@ from dpone_impact_dagster.apply.run.reports import step_reports
 from dpone_impact_dagster.apply.run.runner import Runner
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.apply.run.validations import Check
-from dpone_impact_dagster.changes.steps import Step, statements_of, steps_of
+from dpone_impact_dagster.changes.steps import Step, migration_steps, statements_of
 from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.execution import Rehearsal, StepReport
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import PROBE_REFUSALS, Code, Finding, sentences
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Fault, Scratch, Target
 
@@ -31,10 +31,14 @@ def rehearse(
     """Replay `predecessors`, run the migration, and build `derivations` before and after it."""
     with locked(target, migration, execute=False):
         ledger = Ledger(target, migration)
-    if ledger.history.stage.finished:
-        message = f"{migration.name} is {ledger.history.stage} here, so nothing was rehearsed."
-        return Rehearsal(pack_id=migration.pack_id, warnings=(Finding("rehearsal.done", message),))
-    steps = steps_of(target, migration)
+    if ledger.state.stage.finished:
+        return Rehearsal(
+            pack_id=migration.pack_id,
+            warnings=(
+                Code.REHEARSAL_DONE.finding(migration=migration.name, stage=ledger.state.stage),
+            ),
+        )
+    steps = migration_steps(migration, target.home())
     if problems := migration.blockers or tuple(malformed(target, steps)):
         return Rehearsal(pack_id=migration.pack_id, blockers=problems)
     live = Guard(target, ledger, migration, steps)
@@ -50,10 +54,10 @@ def rehearse(
             consumers.build_before()
             if trial.run(migration):
                 consumers.build_after({table for step in steps for table in step.tables})
-    gaps = [Finding("rehearsal.gap", f"In the scratch copy, {gap}") for gap in scratch.gaps]
-    for step in () if scratch.complete else live.deferred:
-        message = f"The live data was not probed for {step}, since an earlier step changes it."
-        gaps.append(Finding("rehearsal.probe_deferred", f"{message} Apply will probe it."))
+    gaps = [Code.REHEARSAL_GAP.finding(gap=gap) for gap in scratch.gaps]
+    if not scratch.complete:
+        for step in live.deferred:
+            gaps.append(Code.REHEARSAL_PROBE_DEFERRED.finding(step=step))
     # The live data's counts come first, and stand for the sample's.
     known = {finding.code for finding in refusals}
     warnings = (
@@ -75,8 +79,8 @@ def rehearse(
 
 
 def _left(target: Target, migration: Migration) -> list[Step]:
-    done = Ledger(target, migration).history.done
-    return [step for step in steps_of(target, migration) if step.number not in done]
+    done = Ledger(target, migration).state.done
+    return [step for step in migration_steps(migration, target.home()) if step.number not in done]
 
 
 class _ScratchGuard(Guard):
@@ -89,15 +93,17 @@ class _ScratchGuard(Guard):
         try:
             super().before(step, batch)
         except Stop as stop:
-            meant = ("probe.", "cutover.differs") if self.complete else ("probe.",)
-            self.refusals += [f for f in stop.findings if f.code.startswith(meant)]
+            # A sample's copy differs from its table anyway.
+            meant = (*PROBE_REFUSALS, Code.CUTOVER_DIFFERS) if self.complete else PROBE_REFUSALS
+            self.refusals += [finding for finding in stop.findings if finding.has(*meant)]
 
     def after_failed(self, check: Check, problem: str) -> None:
         if self.complete:
             super().after_failed(check, problem)
         else:
-            message = f"On a sample of the rows, {problem}. That may be due to the sample."
-            self.warnings.append(Finding(f"rehearsal.inconclusive:{check[0].name}", message))
+            self.warnings.append(
+                Code.REHEARSAL_SAMPLE_FAILED.finding(check[0].name, problem=problem)
+            )
 
 
 class _Trial:
@@ -111,29 +117,31 @@ class _Trial:
         """Whether all that is left of the migration ran."""
         target = self._scratch.target
         ledger = Ledger(target, migration)
-        done = Ledger(self._live, migration).history.done.values()
+        done = Ledger(self._live, migration).state.done.values()
         ledger.assume([events.Done(step.step, step.sql) for step in done])
-        steps = steps_of(target, migration)
+        steps = migration_steps(migration, target.home())
         guard = _ScratchGuard(target, ledger, migration, steps)
         guard.complete = self._scratch.complete and not done
-        guard.refusals = guard.look_ahead([s for s in steps if s.number not in ledger.history.done])
+        guard.refusals = guard.look_ahead([s for s in steps if s.number not in ledger.state.done])
         runner = Runner(target, ledger, guard)
         failures: Sequence[Finding] = ()
         try:
             runner.run(migration.phase_names)
         except Stop as stop:
             failures = stop.findings
-        said = " ".join(finding.message for finding in failures)
+        errors = sentences(failures)
         if runner.fault is Fault.DENIED or (runner.fault is Fault.DANGLING and not guard.complete):
-            message = f"The scratch copy cannot run all of {migration.name}. {said}"
-            self.warnings.append(Finding("rehearsal.inconclusive", message))
+            self.warnings.append(
+                Code.REHEARSAL_INCOMPLETE.finding(migration=migration.name, errors=errors)
+            )
         elif predecessor and failures:
-            message = f"The earlier migration {migration.name} must run first, and fails. {said}"
-            self.blockers.append(Finding("rehearsal.predecessor_failed", message))
+            self.blockers.append(
+                Code.REHEARSAL_PREDECESSOR_FAILED.finding(migration=migration.name, errors=errors)
+            )
         else:
             self.blockers += failures
         if not predecessor:
             self.blockers += guard.refusals
             self.warnings += guard.warnings
-            self.operations = step_reports(migration, ledger.history, runner.executed)
+            self.operations = step_reports(migration, ledger.state, runner.executed)
         return not failures

@@ -5,26 +5,30 @@ import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any
 
 from dpone_impact_dagster.apply.ledger import events
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
-from dpone_impact_dagster.apply.ledger.versions import inheritance, repetition
+from dpone_impact_dagster.apply.ledger.versions import inheritance, undone_by
 from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.guard import Guard
 from dpone_impact_dagster.apply.run.heartbeat import Listener
 from dpone_impact_dagster.apply.run.reports import outcome, progress_from, step_reports
 from dpone_impact_dagster.apply.run.runner import Runner
 from dpone_impact_dagster.apply.run.stops import Stop, blocked
-from dpone_impact_dagster.changes.steps import Step, statements_of, steps_of, words_in
+from dpone_impact_dagster.changes.steps import Step, migration_steps, statements_of, words_in
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.execution import Authorization, Outcome, Progress, Stage
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.execution import (
+    Authorization,
+    Outcome,
+    OutcomeStatus,
+    Progress,
+    Stage,
+)
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
-from dpone_impact_dagster.model.settings import suggestion
 from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.targets import Target
 
@@ -43,22 +47,16 @@ def apply_migration(
     `authorize` is called under the lock, and whatever it raises passes through, as does the
     `Refusal` for a lock that is held. Without `execute` nothing is locked or written.
     """
-    check_phase(migration, phase)
+    migration.check_phase(phase)
     with locked(target, migration, execute):
         return _Apply(target, migration, phase, on_step).run(authorize, execute)
 
 
 def preview(migration: Migration, *, phase: str | None = None) -> Outcome:
     """A dry run without a target: the steps, with no ledger and no probes."""
-    check_phase(migration, phase)
-    steps = step_reports(migration, History())
-    return outcome(
-        migration,
-        History(),
-        status="dry_run",
-        operations=tuple(step for step in steps if phase in (None, step.phase)),
-        warnings=tuple(without_sql(migration)),
-    )
+    migration.check_phase(phase)
+    steps = [step for step in step_reports(migration, LedgerState()) if phase in (None, step.phase)]
+    return outcome(migration, LedgerState(), "dry_run", steps).noting(*without_sql(migration))
 
 
 def locked(target: Target, migration: Migration, execute: bool) -> AbstractContextManager[None]:
@@ -91,18 +89,7 @@ def without_sql(migration: Migration) -> Iterator[Finding]:
         )
     ]
     if missing:
-        yield Finding(
-            "pack.no_sql",
-            f"The pack lists a change to {listed(missing)} but has no SQL for it, so it is not "
-            "applied. Make the change another way and run `dpone-impact mark-applied`, or plan "
-            "it with `--strategy shadow`.",
-        )
-
-
-def check_phase(migration: Migration, phase: str | None) -> None:
-    if phase not in (None, *migration.phase_names):
-        hint = suggestion(str(phase), migration.phase_names)
-        raise InputError(f"{migration.name} has no phase {phase!r}. {hint}")
+        yield Code.PACK_NO_SQL.finding(missing=listed(missing))
 
 
 class _Apply:
@@ -112,43 +99,50 @@ class _Apply:
         self._target, self._migration, self._phase = target, migration, phase
         self._listener = listener
         self._ledger = Ledger(target, migration)
-        self._leave: Authorization | None = self._ledger.history.authorization
+        self._authorization: Authorization | None = self._ledger.state.authorization
         self._executed: set[int] = set()
         self._warnings: list[Finding] = []
 
     def run(self, authorize: Callable[[Progress], Authorization], execute: bool) -> Outcome:
+        migration, ledger = self._migration, self._ledger
+        steps = migration_steps(migration, self._target.home())
+        if later := undone_by(ledger, migration, steps):
+            # What the ledger knows is about the earlier file, so this one has no stage yet.
+            stop = blocked(Code.REPEATED.finding(earlier=ledger.recorded_as, later=later))
+            return outcome(migration, LedgerState(), "blocked", stop=stop)
         try:
-            return self._outcome(self._attempt(authorize, execute))
+            return self._outcome(self._attempt(steps, authorize, execute))
         except Stop as stop:
-            if stop.status == "failed" and not (stop.transient or self._ledger.history.in_doubt):
+            if stop.status == "failed" and not (stop.transient or ledger.state.in_doubt):
                 self._warnings.append(self._way_on())
-            return self._outcome(stop.status, blockers=stop.findings, transient=stop.transient)
+            return self._outcome(stop.status, stop)
 
-    def _attempt(self, authorize: Callable[[Progress], Authorization], execute: bool) -> str:
+    def _attempt(
+        self, steps: Sequence[Step], authorize: Callable[[Progress], Authorization], execute: bool
+    ) -> OutcomeStatus:
         target, migration, ledger = self._target, self._migration, self._ledger
         self._refuse_if_closed()
-        history = ledger.history
-        steps = steps_of(target, migration)
-        if history.stage.finished or self._phase in history.phases_done:
+        recorded = ledger.state
+        if recorded.stage.finished or self._phase in recorded.phases_done:
             if not ledger.knows_name:
-                self._warnings.append(repetition(ledger, migration, steps))
+                self._warnings.append(Code.SAME_CONTENT.finding(earlier=ledger.recorded_as))
             return "already_applied"
         corrected, carried = inheritance(ledger, migration, steps)
-        ledger.assume(carried if history.stage != Stage.PARTIAL else ())
-        self._leave = leave = authorize(progress_from(migration, history))
+        ledger.assume(carried if recorded.stage != Stage.PARTIAL else ())
+        self._authorization = authorization = authorize(progress_from(migration, recorded))
         unwritten = list(without_sql(migration))
         self._warnings += unwritten
-        if unwritten and all(step.validates or step.number in history.done for step in steps):
+        if unwritten and all(step.validates or step.number in recorded.done for step in steps):
             return "nothing_to_apply"
-        phases = self._phases(leave, steps)
-        guard = Guard(target, ledger, migration, steps, leave.accept_loss)
+        phases = self._phases(authorization, steps)
+        guard = Guard(target, ledger, migration, steps, authorization.accept_loss)
         runner = Runner(target, ledger, guard, self._listener)
         try:
-            coming = [s for s in steps if s.phase in phases and s.number not in history.done]
+            coming = [s for s in steps if s.phase in phases and s.number not in recorded.done]
             self._preflight(guard, steps, coming)
             if not execute:
                 return "dry_run"
-            ledger.append(events.Authorized(leave, applier()))
+            ledger.append(events.Authorized(authorization, applier()))
             if corrected:
                 why = f"continued as {short(migration.pack_id)}"
                 ledger.append(events.Abandoned(applier(), why), pack_id=corrected)
@@ -156,51 +150,44 @@ class _Apply:
         finally:
             self._executed = runner.executed
             self._warnings += guard.warnings
-        if unwritten or not set(migration.phase_names) <= set(ledger.history.phases_done):
+        if unwritten or not set(migration.phase_names) <= set(ledger.state.phases_done):
             return "phase_applied"
         ledger.append(events.Applied())
         return "applied" if steps else "nothing_to_apply"
 
     def _way_on(self) -> Finding:
         kept = "No step took effect."
-        if self._ledger.history.done:
+        if self._ledger.state.done:
             kept = "The steps that are done stay in effect, and will not run again."
-        return Finding(
-            "migration.failed",
-            f"{kept} Correct the data or the steps that are left and apply again, or retire the "
-            "migration with `dpone-impact abandon`.",
-        )
+        return Code.APPLY_FAILED.finding(kept=kept)
 
     def _refuse_if_closed(self) -> None:
-        migration, history = self._migration, self._ledger.history
+        migration, recorded = self._migration, self._ledger.state
         if migration.blockers:
             raise Stop("blocked", *migration.blockers)
-        if history.stage == Stage.ABANDONED:
-            message = f"{migration.name} was abandoned. To try again, write a new migration."
-            raise blocked("migration.abandoned", message)
-        if any(history.has_started(statement.number) for statement in migration.rollback):
-            message = f"{migration.name} is half rolled back. Finish with `dpone-impact rollback`."
-            raise blocked("migration.rolling_back", message)
+        if recorded.stage == Stage.ABANDONED:
+            raise blocked(Code.ABANDONED.finding(migration=migration.name))
+        if any(recorded.has_started(statement.number) for statement in migration.rollback):
+            raise blocked(Code.ROLLING_BACK.finding(migration=migration.name))
 
-    def _phases(self, leave: Authorization, steps: Sequence[Step]) -> Sequence[str]:
+    def _phases(self, authorization: Authorization, steps: Sequence[Step]) -> Sequence[str]:
         """The phases to finish, from the first: a refill can reopen one that was done."""
-        names, history = self._migration.phase_names, self._ledger.history
-        check_phase(self._migration, leave.through_phase)
-        allowed = names[: names.index(leave.through_phase or names[-1]) + 1] if names else ()
-        left = [name for name in names if name not in history.phases_done]
+        names, recorded = self._migration.phase_names, self._ledger.state
+        self._migration.check_phase(authorization.through_phase)
+        allowed = (
+            names[: names.index(authorization.through_phase or names[-1]) + 1] if names else ()
+        )
+        left = [name for name in names if name not in recorded.phases_done]
         if left and (first := self._phase or left[0]) not in allowed:
             raise blocked(
-                f"approval.through_phase:{first}",
-                f"The approval ends with the phase {leave.through_phase}, so {first} needs "
-                "another one.",
+                Code.PHASE_NOT_APPROVED.finding(first, through_phase=authorization.through_phase)
             )
         if self._phase is None:
             return allowed
-        undone = {step.phase for step in steps if step.number not in history.done}
+        undone = {step.phase for step in steps if step.number not in recorded.done}
         skipped = [name for name in left[: left.index(self._phase)] if name in undone]
         if skipped:
-            message = f"The phase {self._phase} must wait for {listed(skipped)}. Nothing was run."
-            raise blocked(f"migration.phase_order:{self._phase}", message)
+            raise blocked(Code.PHASE_ORDER.finding(self._phase, skipped=listed(skipped)))
         return names[: names.index(self._phase) + 1]
 
     def _preflight(self, guard: Guard, steps: Sequence[Step], coming: Sequence[Step]) -> None:
@@ -211,16 +198,8 @@ class _Apply:
         if problems := guard.look_ahead(coming):
             raise Stop("blocked", *problems)
 
-    def _outcome(self, status: str, **fields: Any) -> Outcome:
-        history = self._ledger.history
-        steps = step_reports(self._migration, history, self._executed)
+    def _outcome(self, status: OutcomeStatus, stop: Stop | None = None) -> Outcome:
+        steps = step_reports(self._migration, self._ledger.state, self._executed)
         shown = (s for s in steps if self._phase in (None, s.phase) or s.status == "failed")
-        return outcome(
-            self._migration,
-            history,
-            leave=self._leave,
-            status=status,
-            operations=tuple(shown),
-            warnings=tuple(dict.fromkeys(self._warnings)),
-            **fields,
-        )
+        result = outcome(self._migration, self._ledger.state, status, shown, stop)
+        return result.under(self._authorization).noting(*self._warnings)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.targets import Fault, Target
 
 
@@ -69,9 +69,6 @@ def malformed(target: Target, steps: Sequence[Step]) -> Iterator[Finding]:
             elif step.verb in ("begin", "commit"):
                 opened = step if step.verb == "begin" else None
             if problem:
-                yield Finding("migration.malformed", f"Nothing was run: {step} {problem}.")
+                yield Code.MALFORMED.finding(step=step, problem=problem)
         if opened:
-            yield Finding(
-                "migration.malformed",
-                f"Nothing was run: {opened} opens a transaction that its phase never commits.",
-            )
+            yield Code.NEVER_COMMITS.finding(step=opened)

@@ -5,13 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply.cutover.comparison import collapses
 from dpone_impact_dagster.apply.cutover.cutover import Cutover
-from dpone_impact_dagster.apply.cutover.rebuilds import (
-    Life,
-    backfills_in,
-    lives_in,
-    rebuilds_in,
-    reopening,
-)
+from dpone_impact_dagster.apply.cutover.rebuilds import backfills_in, rebuilds_in, reopening
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.probes.backfills import probe_backfill
@@ -23,7 +17,8 @@ from dpone_impact_dagster.apply.run.validations import Check
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import copies_of
 from dpone_impact_dagster.changes.steps import Step, between, words_in
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.changes.timeline import Relation, Timeline
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Target
 
@@ -42,12 +37,12 @@ class Guard:
     ) -> None:
         self._target, self._ledger, self._pack, self.steps = target, ledger, migration.pack, steps
         self._prober = Prober(target, accept_loss)
-        self._lives = lives_in(steps)
+        self._timeline = Timeline.of(steps)
         self.cutovers = [
             Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
-            for rebuild in rebuilds_in(self._lives)
+            for rebuild in rebuilds_in(self._timeline)
         ]
-        self._backfills = list(backfills_in(self._lives))
+        self._backfills = list(backfills_in(self._timeline))
         # Constraints that were probed ahead of time, by step and place in it. The engine enforces
         # them too. A cast alters values without a word, so it is probed again just before it runs.
         self._answered: set[tuple[int, int]] = set()
@@ -63,9 +58,9 @@ class Guard:
         if moved := list(self._drift(earlier)):
             return moved
         found: list[Finding] = []
-        history = self._ledger.history
+        recorded = self._ledger.state
         for at, step in enumerate(coming):
-            if not history.has_started(step.number):
+            if not recorded.has_started(step.number):
                 found += self._probe_ahead(step, [*earlier, *coming[:at]])
         for cutover in self.cutovers:
             if cutover.rebuild.cutover in coming:
@@ -88,26 +83,29 @@ class Guard:
             if not waiting or not any(part.mentions(rebuild.shadow) for part in check):
                 continue
             if excuse := self._pack and self._excuse(cutover, check):
-                message = f"The pack's {problem}. {excuse}"
-                self.warnings.append(Finding(f"validation_overruled:{step.name}", message))
+                self.warnings.append(
+                    Code.VALIDATION_OVERRULED.finding(step.name, problem=problem, excuse=excuse)
+                )
                 return
             cutover.refill_if_overtaken(step)
-        finding = Finding(f"validation_failed:{step.name}", f"A validation failed: {problem}.")
+        finding = Code.VALIDATION_FAILED.finding(step.name, problem=problem)
         raise Stop("failed", finding, step=step)
 
     def redo(self, step: Step) -> events.Reopened | None:
         """How to run a step again that may have written half of its rows."""
-        life = next((life for life in self._lives if step in life.writes), None)
-        return self.reopen(life, f"{step} was cut short") if life else None
+        relation = next(
+            (relation for relation in self._timeline.relations if step in relation.writes), None
+        )
+        return self.reopen(relation, f"{step} was cut short") if relation else None
 
-    def reopen(self, life: Life, reason: str) -> events.Reopened | None:
-        return reopening(self._target, life, self.steps, self._ledger.history, reason)
+    def reopen(self, relation: Relation, reason: str) -> events.Reopened | None:
+        return reopening(self._target, relation, self.steps, self._ledger.state, reason)
 
     def _drift(self, earlier: Sequence[Step]) -> Iterator[Finding]:
         if not (self._pack and self._pack.actual):
             return
-        table, history = self._pack.table, self._ledger.history
-        started = [step for step in self.steps if history.has_started(step.number)]
+        table, recorded = self._pack.table, self._ledger.state
+        started = [step for step in self.steps if recorded.has_started(step.number)]
         if not any(table.may_be(other) for step in (*earlier, *started) for other in step.tables):
             live = self._target.shape(table)
             yield from drift(table, self._pack.actual, live, self._target.dialect)
@@ -160,7 +158,7 @@ class Guard:
 
     def _withdraw_skips_since(self, count: int) -> bool:
         """A probe that cannot run yet, for want of a type that a step creates, is tried again."""
-        skipped = [w for w in self.warnings[count:] if w.code.startswith("probe.skipped")]
+        skipped = [w for w in self.warnings[count:] if w.has(Code.PROBE_SKIPPED)]
         self.warnings[count:] = [w for w in self.warnings[count:] if w not in skipped]
         return bool(skipped)
 

@@ -1,14 +1,16 @@
 """What the ledger says, as the model's types."""
 
-from collections.abc import Collection
-from datetime import UTC, datetime
-from typing import Any, Literal
+from collections.abc import Collection, Iterable
+from typing import Literal
 
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
-from dpone_impact_dagster.changes.steps import ROLLBACK_PHASE, statements_of
-from dpone_impact_dagster.model.execution import Outcome, Progress, Stage, StepReport
+from dpone_impact_dagster.apply.ledger.versions import undone_by
+from dpone_impact_dagster.apply.run.stops import Stop
+from dpone_impact_dagster.changes.steps import ROLLBACK_PHASE, migration_steps, statements_of
+from dpone_impact_dagster.model.execution import Outcome, OutcomeStatus, Progress, Stage, StepReport
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.times import utc_now
 from dpone_impact_dagster.targets import Target
 
 _Status = Literal["pending", "started", "executed", "done", "failed"]
@@ -16,31 +18,35 @@ _Status = Literal["pending", "started", "executed", "done", "failed"]
 
 def progress(target: Target, migration: Migration) -> Progress:
     """Where the migration stands. It takes no lock and writes nothing."""
-    return progress_from(migration, Ledger(target, migration).history)
+    ledger = Ledger(target, migration)
+    is_in_doubt = undone_by(ledger, migration, migration_steps(migration, target.home()))
+    return progress_from(migration, LedgerState() if is_in_doubt else ledger.state)
 
 
-def progress_from(migration: Migration, history: History) -> Progress:
+def progress_from(migration: Migration, recorded: LedgerState) -> Progress:
     return Progress(
-        stage=history.stage,
-        steps=step_reports(migration, history),
-        phases_done=tuple(history.phases_done),
-        authorization=history.authorization if history.stage != Stage.PENDING else None,
+        stage=recorded.stage,
+        steps=step_reports(migration, recorded),
+        phases_done=tuple(recorded.phases_done),
+        authorization=recorded.authorization if recorded.stage != Stage.PENDING else None,
     )
 
 
 def step_reports(
     migration: Migration,
-    history: History,
+    recorded: LedgerState,
     executed: Collection[int] = (),
     *,
     rollback: bool = False,
 ) -> tuple[StepReport, ...]:
+    errors = {number: failure.error for number, failure in recorded.failures.items()}
+
     def status(number: int) -> _Status:
-        if number in history.done:
+        if number in recorded.done:
             return "executed" if number in executed else "done"
-        if number in history.errors:
+        if number in errors:
             return "failed"
-        return "started" if history.has_started(number) else "pending"
+        return "started" if recorded.has_started(number) else "pending"
 
     undoing = [(ROLLBACK_PHASE, statement, False) for statement in migration.rollback]
     return tuple(
@@ -51,21 +57,27 @@ def step_reports(
             operation_type="validation" if validates else "sql",
             sql=statement.sql,
             status=status(statement.number),
-            error=history.errors.get(statement.number),
+            error=errors.get(statement.number),
         )
         for phase, statement, validates in (undoing if rollback else statements_of(migration))
     )
 
 
-def outcome(migration: Migration, history: History, **fields: Any) -> Outcome:
-    if leave := fields.pop("leave", history.authorization):
-        given = {"impact_plan_id": leave.impact_plan_id, "basis": leave.basis}
-        fields = given | {"approvers": leave.approvers} | fields
+def outcome(
+    migration: Migration,
+    recorded: LedgerState,
+    status: OutcomeStatus,
+    operations: Iterable[StepReport] = (),
+    stop: Stop | None = None,
+) -> Outcome:
     return Outcome(
+        status=status,
         migration=migration.name,
         pack_id=migration.pack_id,
-        stage=history.stage,
-        finished_at=datetime.now(UTC),
-        phases_done=tuple(history.phases_done),
-        **fields,
-    )
+        stage=recorded.stage,
+        finished_at=utc_now(),
+        phases_done=tuple(recorded.phases_done),
+        operations=tuple(operations),
+        blockers=stop.findings if stop else (),
+        transient=bool(stop and stop.transient),
+    ).under(recorded.authorization)

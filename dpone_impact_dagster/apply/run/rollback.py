@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.cutover.rebuilds import Rebuild, is_private
 from dpone_impact_dagster.apply.ledger import events
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.ledger.versions import earlier_versions
 from dpone_impact_dagster.apply.run.applier import locked
@@ -16,9 +16,15 @@ from dpone_impact_dagster.apply.run.reports import outcome, step_reports
 from dpone_impact_dagster.apply.run.runner import Runner
 from dpone_impact_dagster.apply.run.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.steps import MOVES, ROLLBACK_PHASE, Step, rollback_steps, steps_of
-from dpone_impact_dagster.model.execution import Outcome, Stage, StepReport
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.changes.steps import (
+    MOVES,
+    ROLLBACK_PHASE,
+    Step,
+    migration_steps,
+    rollback_steps,
+)
+from dpone_impact_dagster.model.execution import Outcome, OutcomeStatus, Stage, StepReport
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Target
@@ -33,7 +39,7 @@ def rollback_migration(
         try:
             rollback.run(execute)
         except Stop as stop:
-            return rollback.outcome(stop.status, stop.findings, stop.transient)
+            return rollback.outcome(stop.status, stop)
         return rollback.outcome("rolled_back" if execute else "dry_run")
 
 
@@ -41,17 +47,19 @@ class _Rollback:
     def __init__(self, target: Target, migration: Migration, by: str) -> None:
         self._target, self._migration, self._by = target, migration, by
         self._ledger = Ledger(target, migration)
-        self._forward = Guard(target, self._ledger, migration, steps_of(target, migration))
+        self._forward = Guard(
+            target, self._ledger, migration, migration_steps(migration, target.home())
+        )
         self._operations: tuple[StepReport, ...] = ()
         self._warnings: list[Finding] = []
 
     @property
-    def _history(self) -> History:
-        return self._ledger.history
+    def _recorded(self) -> LedgerState:
+        return self._ledger.state
 
     def run(self, execute: bool) -> None:
-        undoing = rollback_steps(self._target, self._migration)
-        started = [s for s in self._forward.steps if self._history.has_started(s.number)]
+        undoing = rollback_steps(self._migration, self._target.home())
+        started = [s for s in self._forward.steps if self._recorded.has_started(s.number)]
         self._refuse_if_impossible(started, undoing)
         waiting = [c.rebuild for c in self._forward.cutovers if c.rebuild.cutover not in started]
         if waiting:
@@ -60,48 +68,33 @@ class _Rollback:
             self._refuse_if_half_done(started, undoing)
             self._undo(undoing, started, execute)
 
-    def outcome(
-        self, status: str, blockers: tuple[Finding, ...] = (), transient: bool = False
-    ) -> Outcome:
-        return outcome(
-            self._migration,
-            self._history,
-            status=status,
-            approvers=(self._by,),
-            operations=self._operations,
-            blockers=blockers,
-            warnings=tuple(self._warnings),
-            transient=transient,
-        )
+    def outcome(self, status: OutcomeStatus, stop: Stop | None = None) -> Outcome:
+        result = outcome(self._migration, self._recorded, status, self._operations, stop)
+        return result.decided_by(self._by).noting(*self._warnings)
 
     def _refuse_if_impossible(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
-        migration, stage = self._migration, self._history.stage
+        migration, stage = self._migration, self._recorded.stage
         if migration.blockers:
             raise Stop("blocked", *migration.blockers)
         if not undoing:
-            message = f"{migration.name} has no rollback SQL. Undo it with a new migration."
-            raise blocked("rollback.unsupported", message)
+            raise blocked(Code.ROLLBACK_UNSUPPORTED.finding(migration=migration.name))
         if stage not in (Stage.PARTIAL, Stage.APPLIED):
             self._refuse_if_edited()
-            message = f"{migration.name} is {stage} here, so there is nothing to roll back."
-            raise blocked("rollback.nothing_applied", message)
+            raise blocked(
+                Code.ROLLBACK_NOTHING_APPLIED.finding(migration=migration.name, stage=stage)
+            )
         names = migration.phase_names
         closed = names[names.index(until) :] if (until := migration.rollback_until) in names else ()
         if any(step.phase in closed for step in started):
-            raise blocked(
-                "rollback.too_late",
-                f"{migration.name} cannot be rolled back, because its phase {until} has run. "
-                "Undo it with a new migration, or restore a backup.",
-            )
+            raise blocked(Code.ROLLBACK_TOO_LATE.finding(migration=migration.name, until=until))
 
     def _refuse_if_edited(self) -> None:
         for pack_id, other in earlier_versions(self._ledger, self._migration).items():
             if other.stage in (Stage.PARTIAL, Stage.APPLIED):
                 raise blocked(
-                    "migration.edited",
-                    f"{self._migration.name} ran here as {short(pack_id)}, and has been edited "
-                    "since. Only the rollback that was applied with it may run: restore the "
-                    "file, or undo it with a new migration.",
+                    Code.ROLLBACK_EDITED.finding(
+                        migration=self._migration.name, pack_id=short(pack_id)
+                    )
                 )
 
     def _refuse_if_half_done(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
@@ -111,17 +104,13 @@ class _Rollback:
         for step in self._forward.steps:
             needed = step.phase in phases or (swaps and step.does(*MOVES))
             late = step.phase == self._migration.rollback_until
-            if needed and not (late or step.validates or step.number in self._history.done):
+            if needed and not (late or step.validates or step.number in self._recorded.done):
                 raise self._half_done(step)
         if problems := list(malformed(self._target, undoing)):
             raise Stop("blocked", *problems)
 
     def _half_done(self, step: Step) -> Stop:
-        return blocked(
-            "rollback.half_applied",
-            f"The rollback SQL would also undo {step}, which is not done. Apply again to finish "
-            "that phase first, or run `dpone-impact abandon`, which lists what to undo by hand.",
-        )
+        return blocked(Code.ROLLBACK_HALF_APPLIED.finding(step=step))
 
     def _drop_shadows(
         self, waiting: Sequence[Rebuild], started: Sequence[Step], execute: bool
@@ -132,7 +121,7 @@ class _Rollback:
         beyond = [
             s for s in started if not s.changes_nothing and not (s.tables and s.tables <= shadows)
         ]
-        if beyond or not all(is_private(target, r.new, self._history) for r in there):
+        if beyond or not all(is_private(target, r.new, self._recorded) for r in there):
             raise self._half_done(waiting[0].cutover)
         drops = [f"DROP TABLE IF EXISTS {target.dialect.quote_table(r.shadow)}" for r in there]
         self._operations = tuple(
@@ -165,11 +154,11 @@ class _Rollback:
 
     def _undo(self, undoing: Sequence[Step], started: Sequence[Step], execute: bool) -> None:
         target, migration, ledger = self._target, self._migration, self._ledger
-        accepted = self._history.authorization.accept_loss if self._history.authorization else ()
+        accepted = self._recorded.authorization.accept_loss if self._recorded.authorization else ()
         guard = Guard(target, ledger, replace(migration, pack=None), undoing, accepted)
         runner = Runner(target, ledger, guard)
         try:
-            coming = [step for step in undoing if step.number not in self._history.done]
+            coming = [step for step in undoing if step.number not in self._recorded.done]
             target.check_reach({t for s in coming for t in s.tables}, [s.sql for s in coming])
             if problems := guard.look_ahead(coming):
                 raise Stop("blocked", *problems)
@@ -178,7 +167,7 @@ class _Rollback:
         finally:
             self._warnings += guard.warnings
             self._operations = step_reports(
-                migration, self._history, runner.executed, rollback=True
+                migration, self._recorded, runner.executed, rollback=True
             )
         if execute:
             again = (*self._to_run_again(started, undoing), *undoing)
@@ -197,13 +186,10 @@ class _Rollback:
         comparison = cutovers[0].comparison(rebuild.cutover)
         apart = rebuild.fills[-1].phase != rebuild.cutover.phase
         if apart and comparison and not comparison.difference(computed=True):
-            message = f"The new table is kept as {rebuild.shadow}, ready for the next apply."
-            self._warnings.append(Finding("rollback.shadow_kept", message))
+            self._warnings.append(Code.ROLLBACK_SHADOW_KEPT.finding(shadow=rebuild.shadow))
             first = next(step for step in started if step.phase == rebuild.cutover.phase)
             return [step for step in started if step.number >= first.number]
-        message = (
-            f"Rows written since the cutover may be only in {rebuild.shadow}, which is kept. Copy "
-            f"what you need into {rebuild.table}, and drop {rebuild.shadow} before applying again."
+        self._warnings.append(
+            Code.ROLLBACK_ROWS_IN_SHADOW.finding(shadow=rebuild.shadow, table=rebuild.table)
         )
-        self._warnings.append(Finding("rollback.rows_in_shadow", message))
         return started

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from dpone_impact_dagster.apply.cutover.cutover import Stale
 from dpone_impact_dagster.apply.ledger import events
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.run.batches import Batch, next_batch, wants_commit
 from dpone_impact_dagster.apply.run.guard import Guard
@@ -15,9 +15,10 @@ from dpone_impact_dagster.apply.run.stops import Stop, outcome_unknown
 from dpone_impact_dagster.apply.run.validations import checks_in, complaint
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.model.wording import clause
 from dpone_impact_dagster.targets import Fault, SqlError, Target
-from dpone_impact_dagster.targets.recovery import Verdict, examine
+from dpone_impact_dagster.targets.recovery import StepEffect, examine
 
 
 class _StepError(Exception):
@@ -38,8 +39,8 @@ class Runner:
         self.fault: Fault | None = None
 
     @property
-    def _history(self) -> History:
-        return self._ledger.history
+    def _recorded(self) -> LedgerState:
+        return self._ledger.state
 
     def run(self, phases: Sequence[str], *, record_phases: bool = True) -> None:
         """Finish the phases, in order, or raise `Stop`."""
@@ -51,7 +52,7 @@ class Runner:
                     return
                 except Stale as stale:
                     # If the fill shared the transaction that was just undone, nothing is left.
-                    if reopening := self._guard.reopen(stale.life, stale.reason):
+                    if reopening := self._guard.reopen(stale.relation, stale.reason):
                         self._ledger.append(reopening)
         except _StepError as failure:
             raise self._failed(failure.step, failure.error) from None
@@ -69,40 +70,42 @@ class Runner:
         self._clear()
         for phase in phases:
             steps = [step for step in self._steps if step.phase == phase]
-            while pending := [s for s in steps if s.number not in self._history.done]:
+            while pending := [s for s in steps if s.number not in self._recorded.done]:
                 self._target.check_lock()
                 self._run(next_batch(self._target, pending))
-            if record and phase not in self._history.phases_done:
+            if record and phase not in self._recorded.phases_done:
                 self._ledger.append(events.PhaseDone(phase))
 
     def _resume(self) -> None:
-        for step in steps_to_replay(self._steps, self._history):
+        for step in steps_to_replay(self._steps, self._recorded):
             with self._running(step):
                 self._target.execute(step.sql)
-        if intent := self._history.in_doubt:
+        if intent := self._recorded.in_doubt:
             [step] = (step for step in self._steps if step.number == intent.step)
             if is_temporary(step, self._steps):
                 self._ledger.append(events.NotRun(step.number))
-            elif not self._decide(step, self._history.errors.get(step.number)):
+            elif not self._decide(step):
                 raise outcome_unknown(step, "the catalog cannot show whether it ran")
 
-    def _decide(self, step: Step, refusal: str | None) -> bool:
+    def _decide(self, step: Step) -> bool:
         """Close the open intent if the catalog allows."""
-        intent = self._history.in_doubt
+        intent = self._recorded.in_doubt
         assert intent
-        verdict = examine(self._target, step, intent, refusal)
-        if verdict is Verdict.RAN:
+        failure = self._recorded.failures.get(step.number)
+        before = {seen.table: seen.state for seen in intent.before}
+        effect = examine(self._target, step, before, failure.fault if failure else None)
+        if effect is StepEffect.RAN:
             created = self._created(step, intent.before)
             self._ledger.append(events.Done(step.number, step.sql, "catalog", created=created))
-        elif verdict is Verdict.NOT_RUN:
+        elif effect is StepEffect.NOT_RUN:
             self._ledger.append(events.NotRun(step.number))
         elif reopening := self._guard.redo(step):
             self._ledger.append(reopening)
             self._clear()
-        return self._history.in_doubt is None
+        return self._recorded.in_doubt is None
 
     def _clear(self) -> None:
-        for sql in dict.fromkeys(self._history.to_clear.values()):
+        for sql in dict.fromkeys(self._recorded.to_clear.values()):
             self._target.await_background_work(())
             self._target.execute(sql)
             self._ledger.append(events.Cleared(sql))
@@ -192,26 +195,19 @@ class Runner:
         self.fault = error.fault
         if error.fault is Fault.LOST:
             return _interrupted(error, f"during {step}")
-        message = f"The run stopped at {step}, which failed: {error}"
-        if error.fault is Fault.BUSY:
-            message = f"{message.rstrip('.')}. Apply again when the table is free."
+        advice = " Apply again when the table is free." if error.fault is Fault.BUSY else ""
         try:
-            self._ledger.append(events.Failed(step.number, str(error)))
-            if self._history.in_doubt and not self._decide(step, str(error)):
-                message += " Part of it may have taken effect; apply again to learn how to go on."
-            elif step.number in self._history.done:
-                message += " The engine finished it in the background; apply again to go on."
+            self._ledger.append(events.Failed(step.number, str(error), error.fault))
+            if self._recorded.in_doubt and not self._decide(step):
+                advice += " Part of it may have taken effect; apply again to learn how to go on."
+            elif step.number in self._recorded.done:
+                advice += " The engine finished it in the background; apply again to go on."
         except SqlError as further:
-            message += f" After that, {further}."
-        return Stop("failed", Finding(f"sql_error:{step.name}", message), transient=error.transient)
+            advice += f" After that, {further}."
+        finding = Code.STEP_FAILED.finding(step.name, step=step, error=clause(error), advice=advice)
+        return Stop("failed", finding, transient=error.transient)
 
 
 def _interrupted(error: SqlError, when: str) -> Stop:
-    finding = Finding(error.code, f"The run stopped {when}: {error}.")
-    if error.fault is Fault.LOST:
-        finding = Finding(
-            "connection_lost",
-            f"The connection was lost {when}: {error}. Nothing was sent twice. Apply again: the "
-            "ledger and the catalog will show what ran.",
-        )
-    return Stop("failed", finding, transient=error.transient)
+    code = Code.CONNECTION_LOST if error.fault is Fault.LOST else Code.RUN_STOPPED
+    return Stop("failed", code.finding(when=when, error=error), transient=error.transient)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from dpone_impact_dagster.apply.ledger.state import History
+from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.wording import listed
 
 
@@ -20,10 +20,10 @@ def is_temporary(step: Step, steps: Sequence[Step]) -> bool:
     )
 
 
-def steps_to_replay(steps: Sequence[Step], history: History) -> list[Step]:
+def steps_to_replay(steps: Sequence[Step], recorded: LedgerState) -> list[Step]:
     """Done steps that set something, or built a temporary table that is still needed."""
-    done = [step for step in steps if step.number in history.done and not step.validates]
-    left = [step for step in steps if step.number not in history.done]
+    done = [step for step in steps if step.number in recorded.done and not step.validates]
+    left = [step for step in steps if step.number not in recorded.done]
     temporary = {c.table.name for s in done for c in s.each(act.CreateTable) if c.temporary}
     building = [step for step in done if is_temporary(step, done)]
     needed = sorted(name for name in temporary if any(name.casefold() in s.words for s in left))
@@ -46,9 +46,7 @@ def _check_rebuildable(building: list[Step], done: list[Step], needed: list[str]
             continue
         sources = (b for b in building if b.number < step.number)
         if not step.tables or any(b.mentions(table) for b in sources for table in step.tables):
-            message = (
-                f"Outcome unknown: the temporary table {listed(needed)} ended with its connection, "
-                f"and cannot be built again now that {step} has run. Finish the remaining steps "
-                "by hand and run `dpone-impact mark-applied`, or run `dpone-impact abandon`."
+            raise Stop(
+                "outcome_unknown",
+                Code.TEMPORARY_TABLE_LOST.finding(tables=listed(needed), step=step),
             )
-            raise Stop("outcome_unknown", Finding("migration.outcome_unknown", message))

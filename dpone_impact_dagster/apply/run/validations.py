@@ -2,17 +2,16 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
+from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.dialects import unquote
 from dpone_impact_dagster.model.wording import counted, listed
-from dpone_impact_dagster.targets import SqlError, Target
+from dpone_impact_dagster.targets import Target
 
 Check = tuple[Step, ...]
-# A query that starts so gives the author's own words and a count, which are safe to repeat.
-_NAMES_PROBLEMS = re.compile(r"SELECT E?'.*' AS problem, count\(\*\) AS found\s")
 
 
 def checks_in(validations: Sequence[Step]) -> Iterator[Check]:
@@ -21,13 +20,14 @@ def checks_in(validations: Sequence[Step]) -> Iterator[Check]:
 
 def complaint(target: Target, check: Check) -> str | None:
     """Why the check fails, if it does. No value is quoted: results may hold personal data."""
-    if len(check) == 1 and _NAMES_PROBLEMS.match(check[0].sql):
-        found = [f"{row[0]} ({row[1]})" for row in target.query(check[0].sql)]
+    if len(check) == 1 and (problems := _named_problems(check[0])):
+        rows_found = target.query(check[0].sql)
+        found = [f"{row[0]} ({row[1]})" if row[0] in problems else "a row" for row in rows_found]
         return f"{check[0]} found: {listed(found, separator='; ')}" if found else None
     if len(check) == 1:
         rows = sum(1 for _ in target.stream(check[0].sql))
         return f"{check[0]} must return no rows, and returned {rows:,}" if rows else None
-    if _agree_in_the_engine(target, check):
+    if target.agree(check[0].sql, check[1].sql):
         return None
     (left, left_sum), (right, right_sum) = (_summary(target, step.sql) for step in check)
     if (left, left_sum) == (right, right_sum):
@@ -36,16 +36,13 @@ def complaint(target: Target, check: Check) -> str | None:
     return f"{check[0]} and {check[1]} must agree, and returned {how}"
 
 
-def _agree_in_the_engine(target: Target, check: Check) -> bool:
-    """dpone's checks return a hash for every row, which need not cross the network."""
-    if target.dialect.engine != "clickhouse":
-        return False
-    summary = f"SELECT count(), sum({target.row_hash(['*'])}) FROM"
-    try:
-        left, right = (target.query(f"{summary} ({step.sql}\n)") for step in check)
-    except SqlError:  # The query as written gives the better message.
-        return False
-    return left == right
+def _named_problems(step: Step) -> set[str]:
+    """The words of each `SELECT 'words' AS problem, count(*) AS found`, which hold no row."""
+    named = set()
+    for cursor in cursors(step.sql, step.dialect):
+        for select in cursor.find_all("SELECT _ AS PROBLEM , COUNT ( * ) AS FOUND FROM"):
+            named.add(unquote(select.peek(1), step.dialect))
+    return named
 
 
 def _summary(target: Target, sql: str) -> tuple[int, int]:

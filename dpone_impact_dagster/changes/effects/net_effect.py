@@ -8,9 +8,10 @@ from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.effects.columns import ColumnHistory
 from dpone_impact_dagster.changes.effects.journal import Journal
 from dpone_impact_dagster.changes.effects.replay import Replay
-from dpone_impact_dagster.changes.parsing import parse_statement, tables_read
+from dpone_impact_dagster.changes.parsing import tables_read
 from dpone_impact_dagster.changes.rules import change_for
 from dpone_impact_dagster.changes.shapes import column_differences, layout_differences
+from dpone_impact_dagster.changes.steps import migration_steps
 from dpone_impact_dagster.changes.timeline import SearchPath
 from dpone_impact_dagster.dialects import Dialect, dialect_for
 from dpone_impact_dagster.model.changes import Change
@@ -29,12 +30,8 @@ def find_changes(migration: Migration) -> tuple[Change, ...]:
     """The net effect of all phases, in order. The rollback is no part of it."""
     dialect, pack = dialect_for(migration.engine), migration.pack
     replay = Replay(dialect, {pack.table: pack.actual} if pack and pack.actual else {})
-    for phase in migration.phases:
-        replay.start_phase(phase.name)
-        for statement in (*phase.operations, *phase.validations):
-            replay.journal.statement = statement.number
-            for action in parse_statement(statement.sql, dialect):
-                replay.run(action)
+    for step in migration_steps(migration):
+        replay.run(step)
     changes = replay.journal.since()
     if pack:
         changes += _intended(pack, changes, dialect)
@@ -45,13 +42,12 @@ def touched_tables(migration: Migration) -> frozenset[TableName]:
     """Every table that the migration creates, changes or reads, under each of its names."""
     dialect, path = dialect_for(migration.engine), SearchPath()
     found = {migration.pack.table} if migration.pack else set()
-    for phase in migration.phases:
-        for statement in (*phase.operations, *phase.validations):
-            named = tables_read(statement.sql, dialect)
-            for action in parse_statement(statement.sql, dialect):
-                path.follow(action)
-                named.update(_named_in(action))
-            found.update(table for name in named for table in path.candidates(name))
+    for step in migration_steps(migration):
+        named = tables_read(step.sql, dialect)
+        for action in step.actions:
+            path.follow(action)
+            named.update(_named_in(action))
+        found.update(table for name in named for table in path.candidates(name))
     return frozenset(found)
 
 

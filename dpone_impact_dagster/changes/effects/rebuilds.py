@@ -28,7 +28,7 @@ def judge_rebuild(
 ) -> None:
     """`shape` is that of the old table, where it is known."""
     start, made = len(journal), new.definition or act.CreateTable(name)
-    modelled = new.model is old
+    modelled, done = new.model is old, [action for _, action in new.log]
     actions: list[act.TableAction] = []
     built = shape_of(made)
     if shape and made.columns:
@@ -38,7 +38,7 @@ def judge_rebuild(
     elif modelled and (copy := whole_copy(made.query or "", dialect)):
         actions += [act.DropColumn(name, column) for column in copy[1]]
     if modelled or (shape and made.columns):
-        actions += [action for action in new.log if isinstance(action, _ON_COLUMNS)]
+        actions += [action for action in done if isinstance(action, _ON_COLUMNS)]
         columns = ColumnHistory(shape.columns if shape else None)
         for action in actions:
             columns.judge(action, name, journal)
@@ -47,7 +47,7 @@ def judge_rebuild(
             journal.append(change)
 
     told = any(Risk.COMPATIBILITY_BREAKING in change.risks for change in journal.since(start))
-    if not (told or (modelled and made.like and _is_faithful(new.log, name, dialect))):
+    if not (told or (modelled and made.like and _is_faithful(done, name, dialect))):
         journal.add("rebuild_table", name)
 
 

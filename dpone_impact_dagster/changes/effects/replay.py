@@ -10,7 +10,8 @@ from dpone_impact_dagster.changes.effects.journal import Journal
 from dpone_impact_dagster.changes.effects.rebuilds import judge_rebuild
 from dpone_impact_dagster.changes.parsing.queries import tables_read, whole_copy
 from dpone_impact_dagster.changes.rules import spoken
-from dpone_impact_dagster.changes.timeline import Namespace, Relation, SearchPath
+from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.changes.timeline import Relation, SearchPath, Timeline
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.changes import Hazard
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
@@ -38,19 +39,23 @@ class Replay:
     def __init__(self, dialect: Dialect, shapes: dict[TableName, TableShape]) -> None:
         self.journal = Journal()
         self._dialect, self._shapes = dialect, shapes
-        self._path, self._names = SearchPath(), Namespace()
+        self._path, self._timeline = SearchPath(), Timeline()
         self._vacancies: dict[TableName, _Vacancy] = {}
         self._own_objects: set[str] = set()
         self._conditional = False
         for name, shape in shapes.items():
-            self._names.get(name).columns = ColumnHistory(shape.columns)
+            self._timeline.get(name).columns = ColumnHistory(shape.columns)
 
-    def start_phase(self, name: str) -> None:
-        self.journal.phase = name
-        # A later phase may run on another day, and so on another connection.
-        self._names.end_session()
+    def run(self, step: Step) -> None:
+        if step.phase != self.journal.phase:
+            # A later phase may run on another day, and so on another connection.
+            self._timeline.end_session()
+        self.journal.phase, self.journal.statement = step.phase, step.number
+        for action in step.actions:
+            self._timeline.step = step
+            self._on_action(action)
 
-    def run(self, action: act.Action) -> None:
+    def _on_action(self, action: act.Action) -> None:
         self._path.follow(action)
         match action:
             case act.TableAction():
@@ -67,13 +72,13 @@ class Replay:
             case act.Condition():
                 self._conditional = True
             case act.Transaction(verb="commit"):
-                self._names.end_transaction()
+                self._timeline.end_transaction()
             case act.Transaction(verb="rollback"):
                 self._forget()
 
     def _forget(self) -> None:
         """What has been found stays on record, and no longer proves anything."""
-        self._names, self._vacancies, self._own_objects = Namespace(), {}, set()
+        self._timeline, self._vacancies, self._own_objects = Timeline(), {}, set()
 
     def _on_object(self, action: act.ObjectChange) -> None:
         if action.cascade or action.subject not in self._own_objects:
@@ -85,14 +90,14 @@ class Replay:
 
     def _on_table(self, action: act.TableAction) -> None:
         name = self._path.qualify(action.table)
-        temporary = self._names.temporary(action.table)
+        temporary = self._timeline.temporary(action.table)
         match action:
             case act.CreateTable():
                 self._create(action, name)
             case act.DropTable() if temporary:
-                self._names.put_temporary(action.table, None)
+                self._timeline.put_temporary(action.table, None)
             case act.DropTable():
-                if not (action.if_exists and self._names.is_free(name)):
+                if not (action.if_exists and self._timeline.is_free(name)):
                     self._drop(name, self._drop_rule(action), action.kind, action.cascade)
             case act.RenameTable() if temporary:
                 # Engines differ on which of the two tables this finds. Assume the worse.
@@ -103,12 +108,12 @@ class Replay:
             case act.ExchangeTables():
                 self._exchange(name, self._path.qualify(action.other))
             case _:
-                self._change(action, name, temporary or self._names.get(name))
+                self._change(action, name, temporary or self._timeline.get(name))
 
     def _change(self, action: act.TableAction, name: TableName, relation: Relation) -> None:
         match action:
             case act.Alteration(rule="attach_partition", other=TableName() as source):
-                if self._names.get(self._path.qualify(source)).known_as:
+                if self._timeline.get(self._path.qualify(source)).known_as:
                     # It now holds rows that are older than the script.
                     relation.known_as = relation.known_as or name
         if self._conditional and isinstance(action, act.AddColumn):
@@ -117,7 +122,8 @@ class Replay:
             if not relation.columns.judge(action, table, self.journal):
                 self._judge(action, table)
             return
-        relation.log.append(action)
+        assert self._timeline.step
+        relation.log.append((self._timeline.step, action))
         rule = action.rule if isinstance(action, act.Alteration) else _ROW_RULES.get(type(action))
         if rule in _LOSES_ROWS and (made := relation.definition):
             if made.external:
@@ -130,7 +136,7 @@ class Replay:
         add = self.journal.add
         match action:
             case act.Alteration():
-                add(action.rule, table, detail=action.detail)
+                add(action.rule, table, detail=action.detail, after=action.value)
             case act.AddConstraint():
                 keys = f" on {', '.join(action.columns)}" if action.columns else ""
                 add("add_constraint", table, detail=f"a {action.kind} constraint{keys}")
@@ -148,17 +154,17 @@ class Replay:
     def _create(self, action: act.CreateTable, name: TableName) -> None:
         copy = whole_copy(action.query, self._dialect) if action.query else None
         source = action.like or (copy[0] if copy else None)
-        model = self._names.get(self._path.qualify(source)) if source else None
+        model = self._timeline.get(self._path.qualify(source)) if source else None
         relation = Relation(None, definition=action, model=model)
         if action.temporary:
-            self._names.put_temporary(action.table, relation)
+            self._timeline.put_temporary(action.table, relation)
             return
-        free = self._names.is_free(name)
+        free = self._timeline.is_free(name)
         if self._conditional and not action.replace and name not in self._vacancies:
             free = False
             action = replace(action, if_not_exists=True)
         if action.replace and not free:
-            old = self._names.get(name)
+            old = self._timeline.get(name)
             stores = action.kind not in ("view", "dictionary")
             if old.known_as and old is model and copy:
                 for column in copy[1]:
@@ -184,24 +190,24 @@ class Replay:
         return "drop_view" if is_view or action.kind == "dictionary" else "drop_table"
 
     def _drop(self, name: TableName, rule: str, kind: str, cascade: bool) -> None:
-        relation = self._names.get(name)
+        relation = self._timeline.get(name)
         table = relation.known_as
         self.journal.cancel(relation.entry)
-        for inner in self._names.within(name).values():
+        for inner in self._timeline.within(name).values():
             if inner and not inner.known_as:
                 self.journal.cancel(inner.entry)
         if relation.retired_from:
             self.journal.add("drop_retired_table", relation.retired_from, cascade=cascade)
         elif table:
             entry = self.journal.add(rule, table, detail=kind, cascade=cascade)
-            if table == name or self._names.is_free(table):
+            if table == name or self._timeline.is_free(table):
                 self._vacancies[table] = _Vacancy(relation, entry, renamed=False)
             else:
                 self.journal.set_hazard(entry, Hazard.ROWS)
         self._put(name, None)
 
     def _rename(self, old: TableName, new: TableName) -> None:
-        relation = self._names.get(old)
+        relation = self._timeline.get(old)
         self._put(old, None)
         self.journal.cancel(relation.entry)
         relation.entry, table = None, relation.known_as
@@ -212,7 +218,7 @@ class Replay:
         elif table and not relation.retired_from:
             rule = "retire_name" if vacancy and vacancy.renamed else "rename_table"
             relation.entry = self.journal.add(rule, table, before=str(table), after=spoken(new))
-            if self._names.is_free(table):
+            if self._timeline.is_free(table):
                 self._vacancies[table] = _Vacancy(relation, relation.entry, renamed=True)
             else:
                 self.journal.set_hazard(relation.entry, Hazard.ROWS)
@@ -226,7 +232,7 @@ class Replay:
         self._put(new, relation)
 
     def _exchange(self, one: TableName, other: TableName) -> None:
-        first, second = self._names.get(one), self._names.get(other)
+        first, second = self._timeline.get(one), self._timeline.get(other)
         sides = [(first, one, second, other), (second, other, first, one)]
         public = [side for side in sides if side[0].known_as or side[1] in self._vacancies]
         for leaving, name, arriving, its_name in public:
@@ -250,7 +256,7 @@ class Replay:
         vacancy.renamed = False
 
     def _put(self, name: TableName, relation: Relation | None) -> None:
-        self._names.put(name, relation)
+        self._timeline.put(name, relation)
         if vacancy := self._vacancies.get(name):
             # A schema that is made anew has none of its tables.
             refilled = relation and (name.name != EVERY_TABLE or relation.known_as)

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from dpone_impact_dagster.dialects import Dialect, dialect_for, is_nullable_type, split_script
+from dpone_impact_dagster.dialects import Dialect, dialect_for, split_script
 from dpone_impact_dagster.model.documents import first_repeat
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.migration import (
     MAIN_PHASE,
@@ -21,7 +21,7 @@ from dpone_impact_dagster.model.migration import (
     Phase,
     Statement,
 )
-from dpone_impact_dagster.model.tables import Column, TableName, TableShape
+from dpone_impact_dagster.model.tables import TableShape
 
 SCHEMA_VERSION = "dpone.schema_migration_pack.v1"
 
@@ -155,12 +155,15 @@ def parse_pack(document: Any, name: str, source: object) -> Migration:
         rollback=_statements(_steps("rollback", rollback.ddl), dialect, numbers),
         rollback_until=rollback.supported_until_phase,
         pack=Pack(
-            table=_table_name(pack.target.table, dialect),
+            # dpone quotes every name in its SQL.
+            table=dialect.parse_table(pack.target.table, exact=True),
             strategy=pack.strategy,
             actual=_shape(pack.actual, pack.actual, dialect) if pack.actual else None,
             desired=_shape(pack.desired, layout, dialect),
             listed_changes=tuple(pack.changes),
-            shadow_table=_table_name(shadow.shadow_table, dialect) if shadow.shadow_table else None,
+            shadow_table=dialect.parse_table(shadow.shadow_table, exact=True)
+            if shadow.shadow_table
+            else None,
             projection={i.column: i.expression for i in (shadow.projection or _Projection()).items},
             manifest_hint=hint if isinstance(hint, str) else None,
         ),
@@ -173,22 +176,21 @@ def _verify(document: dict[str, Any], pack: _Pack) -> tuple[str, list[Finding]]:
     """The id that the content has, and each way in which the pack claims otherwise."""
     content = {key: document.get(key) for key in _HASHED_KEYS}
     damage = []
-    for side in ("desired", "actual"):
+    for side, code in (("desired", Code.PACK_DESIRED_EDITED), ("actual", Code.PACK_ACTUAL_EDITED)):
         key = f"{side}_fingerprint"
         content[key] = None if document.get(side) is None else fingerprint(document[side])
         if content[key] != document.get(key):
-            message = f"The pack's `{side}` was edited: it no longer matches `{key}`."
-            damage.append(Finding(f"pack.{key}_mismatch", f"{message} {_REGENERATE}"))
+            damage.append(code.finding(advice=_REGENERATE))
     pack_id = fingerprint(content)
     if pack_id != pack.pack_id and pack.phases:
         hashed = [phase for phase in document["phases"] if phase["name"] not in _UNHASHED_PHASES]
         pack_id = fingerprint(content | {"phases": hashed})
     if pack_id != pack.pack_id:
-        message = (
-            f"The pack was edited after it was planned: it says pack_id {short(pack.pack_id)}, "
-            f"but its content has {short(pack_id)}. {_REGENERATE}"
+        damage.append(
+            Code.PACK_EDITED.finding(
+                stated=short(pack.pack_id), found=short(pack_id), advice=_REGENERATE
+            )
         )
-        damage.append(Finding("pack.pack_id_mismatch", message))
     return pack_id, damage
 
 
@@ -199,10 +201,9 @@ def _own_blocker(code: str) -> Finding:
 
 def _warnings(pack: _Pack) -> Iterator[Finding]:
     for text in dict.fromkeys(pack.warnings):
-        yield Finding("pack.warning", f"dpone warns: {text}")
+        yield Code.PACK_WARNING.finding(text=text)
     if pack.phases and pack.ddl:
-        message = "The pack has both `phases` and `ddl`. As in dpone, only the phases run."
-        yield Finding("pack.ddl_ignored", message)
+        yield Code.PACK_DDL_IGNORED.finding()
 
 
 def _steps(prefix: str, statements: list[str]) -> list[_Step]:
@@ -224,20 +225,12 @@ def _statements(
     )
 
 
-def _table_name(dotted: str, dialect: Dialect) -> TableName:
-    # dpone quotes every name in its SQL.
-    return dialect.table([dialect.fold(part, quoted=True) for part in dotted.split(".")])
-
-
 def _shape(table: _Table, layout: _Layout, dialect: Dialect) -> TableShape:
-    by_type = dialect.engine == "clickhouse"
     columns = sorted(table.columns.items(), key=lambda item: item[1].position or 0)
     return TableShape(
         columns=tuple(
-            Column(
-                dialect.fold_column(name, quoted=True),
-                column.target_type,
-                is_nullable_type(column.target_type) if by_type else column.nullable,
+            dialect.column(
+                dialect.fold_column(name, quoted=True), column.target_type, column.nullable
             )
             for name, column in columns
         ),

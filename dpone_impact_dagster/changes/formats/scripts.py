@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.changes.parsing.cursor import MAX_NESTING
 from dpone_impact_dagster.dialects import (
@@ -16,7 +17,7 @@ from dpone_impact_dagster.dialects import (
     tokenize,
 )
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.migration import MAIN_PHASE, Migration, Phase, Statement
 
@@ -220,16 +221,17 @@ class _Script:
             "rollback": [s.sql for s in rollback],
             "rollback_until": until,
         }
-        empty = not any(phase.operations or phase.validations for phase in phases)
-        return Migration(
+        migration = Migration(
             name=name,
             engine=self.engine,
             pack_id=fingerprint(content),
             phases=phases,
             rollback=rollback,
             rollback_until=until,
-            warnings=(Finding("migration.empty", f"{name} holds no statement to run."),) * empty,
         )
+        if migration.is_empty:
+            return replace(migration, warnings=(Code.EMPTY.finding(name=name),))
+        return migration
 
     def _error(self, marker: _Marker, problem: str) -> InputError:
         return InputError(f"{self.source}, line {marker.line}: {problem}")

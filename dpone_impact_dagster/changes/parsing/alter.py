@@ -29,6 +29,7 @@ from dpone_impact_dagster.changes.parsing.definitions import (
 )
 from dpone_impact_dagster.changes.parsing.objects import settings_change
 from dpone_impact_dagster.changes.parsing.writes import assignments
+from dpone_impact_dagster.model.changes import LayoutPart
 from dpone_impact_dagster.model.tables import TableName
 
 # Clauses that their first words settle: a rule, what it is about, and the words.
@@ -49,9 +50,13 @@ _EVERYWHERE: _Clauses = [
     ("change_trigger", "a trigger", "ENABLE REPLICA, ENABLE ALWAYS"),
     ("alter_settings", None, "REPLICA IDENTITY"),
     ("expire_rows", "UNLOGGED, so that a crash empties it,", "SET UNLOGGED"),
-    ("change_layout", "sort key", "CLUSTER BY, SET SORTED BY, RESET SORTED BY"),
-    ("change_layout", "sort key", "DROP CLUSTERING KEY"),
-    ("change_layout", "partition key", "PARTITION BY, SET PARTITIONED BY, RESET PARTITIONED BY"),
+    ("change_layout", LayoutPart.SORT_KEY, "CLUSTER BY, SET SORTED BY, RESET SORTED BY"),
+    ("change_layout", LayoutPart.SORT_KEY, "DROP CLUSTERING KEY"),
+    (
+        "change_layout",
+        LayoutPart.PARTITION_KEY,
+        "PARTITION BY, SET PARTITIONED BY, RESET PARTITIONED BY",
+    ),
     ("tune_table", "settings", "RESET"),
 ]
 _BY_ENGINE: dict[str, _Clauses] = {
@@ -63,7 +68,7 @@ _BY_ENGINE: dict[str, _Clauses] = {
         ("tune_table", "TTL", "REMOVE TTL"),
         ("tune_table", "settings", "RESET SETTING, MODIFY REFRESH"),
         ("tune_table", "storage", "FREEZE, FETCH, APPLY DELETED MASK, APPLY PATCHES"),
-        ("change_layout", "sort key", "MODIFY ORDER BY"),
+        ("change_layout", LayoutPart.SORT_KEY, "MODIFY ORDER BY"),
         ("change_layout", "sampling key", "MODIFY SAMPLE BY, REMOVE SAMPLE BY"),
         ("restrict_access", "SQL security", "MODIFY SQL SECURITY, MODIFY DEFINER"),
         ("expire_rows", "its TTL", "MATERIALIZE TTL"),
@@ -77,7 +82,7 @@ _BY_ENGINE: dict[str, _Clauses] = {
         ("tune_table", "storage", "ALGORITHM, LOCK, AUTO_INCREMENT, ROW_FORMAT, ADD PARTITION"),
         ("tune_table", "storage", "ENGINE = INNODB, DEFAULT CHARSET, DEFAULT CHARACTER SET"),
         ("change_layout", "character set", "CONVERT TO"),
-        ("change_layout", "partition key", "REMOVE PARTITIONING, REORGANIZE PARTITION"),
+        ("change_layout", LayoutPart.PARTITION_KEY, "REMOVE PARTITIONING, REORGANIZE PARTITION"),
         ("drop_partition", None, "DROP PARTITION, TRUNCATE PARTITION"),
     ],
     "snowflake": [
@@ -91,7 +96,7 @@ _BY_ENGINE: dict[str, _Clauses] = {
         ("overwrite_rows", None, "SET LOCATION"),
     ],
     "redshift": [
-        ("change_layout", "sort key", "ALTER SORTKEY, ALTER COMPOUND SORTKEY"),
+        ("change_layout", LayoutPart.SORT_KEY, "ALTER SORTKEY, ALTER COMPOUND SORTKEY"),
         ("tune_table", "storage", "ALTER DISTKEY, ALTER DISTSTYLE, ALTER ENCODE"),
     ],
 }
@@ -123,10 +128,11 @@ def alter_table(cursor: Cursor, kind: RelationKind) -> Iterator[Action]:
             yield from _continued(clause, table, verb)
         if not cursor.take(","):
             break
-    for setting in cursor.split() if cursor.take("SETTINGS") else ():
-        setting.column()
-        setting.expect("=")
-        setting.skip()
+    if cursor.take("SETTINGS"):
+        for setting in cursor.split():
+            setting.column()
+            setting.expect("=")
+            setting.skip()
     cursor.end()
 
 
@@ -146,7 +152,10 @@ def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
     settled = _settled_clauses(cursor.engine)
     if phrase := cursor.take(*settled):
         rule, detail = settled[phrase]
-        yield Alteration(table, rule, detail=detail)
+        sets_key = isinstance(detail, LayoutPart) and not phrase.startswith(("DROP", "RE"))
+        yield Alteration(
+            table, rule, detail=detail, value=cursor.unwrapped().text if sets_key else None
+        )
         cursor.skip()
     elif cursor.engine == "clickhouse" and (found := list(_clickhouse(cursor, table))):
         yield from found

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from dpone_impact_dagster.dialects import Dialect, Token, unquote
+from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 MAX_NESTING = 200
@@ -50,6 +51,13 @@ class Cursor:
     def peek(self, ahead: int = 0) -> Token:
         index = self._at + ahead
         return self._tokens[index] if 0 <= index < self._stop else _END
+
+    @property
+    def tokens(self) -> list[Token]:
+        return self._tokens[self._at : self._stop]
+
+    def without_last(self) -> "Cursor":
+        return self._span(self._at, self._stop - 1)
 
     def copy(self) -> "Cursor":
         return self._span(self._at, self._stop)
@@ -156,12 +164,13 @@ class Cursor:
         return [self.dialect.fold(part, quoted=quoted) for part, quoted in self._parts()]
 
     def table(self) -> TableName:
-        return self.dialect.table(self.name())
+        return table_of(self.name())
 
     def schema(self, word: str = "SCHEMA") -> TableName:
         """All the tables of a schema, or of a database when `word` says so."""
-        above = word != "SCHEMA" and self.engine not in ("clickhouse", "mysql", "databricks")
-        return self.dialect.table([*self.name(), *[""] * above, EVERY_TABLE])
+        if word != "SCHEMA" and self.engine not in ("clickhouse", "mysql", "databricks"):
+            return table_of([*self.name(), "", EVERY_TABLE])
+        return table_of([*self.name(), EVERY_TABLE])
 
     def string(self) -> str:
         if self.peek().kind != "string":

@@ -21,6 +21,7 @@ from dpone_impact_dagster.changes.parsing.create import create
 from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
 from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.dialects import Dialect, dialect_for, statement_tokens
+from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.model.tables import TableName
 
 _Reader = Callable[[Cursor], Iterable[Action]]
@@ -93,7 +94,7 @@ def _comment(cursor: Cursor) -> Iterator[Action]:
         *table, column = cursor.name()
         if not table:
             raise cursor.unexpected()
-        yield Alteration(cursor.dialect.table(table), "tune_column", column)
+        yield Alteration(table_of(table), "tune_column", column)
     elif cursor.take(*objects.RELATIONS):
         yield Alteration(cursor.table(), "tune_table", detail="comment")
     else:
@@ -205,8 +206,8 @@ def _sp_rename(cursor: Cursor) -> Action:
     if kind == "INDEX":
         return ObjectChange("tune_object", f"index {parts[-1]}")
     if (kind == "COLUMN" and len(parts) > 1) or (not kind and len(parts) > 2):
-        return RenameColumn(cursor.dialect.table(parts[:-1]), parts[-1], new)
-    old = cursor.dialect.table(parts)
+        return RenameColumn(table_of(parts[:-1]), parts[-1], new)
+    old = table_of(parts)
     return RenameTable(old, TableName(new, old.schema, old.database))
 
 

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.contracts.contract import Contract, Field, Table
 from dpone_impact_dagster.contracts.evolution.diff import RETIRED
-from dpone_impact_dagster.dialects import is_nullable_type
-from dpone_impact_dagster.dialects.value_types import Kind, ValueType, physical_type
-from dpone_impact_dagster.model.changes import Change, Hazard
+from dpone_impact_dagster.dialects import Dialect, dialect_for, is_nullable_type
+from dpone_impact_dagster.dialects.types import Kind, ValueType
+from dpone_impact_dagster.model.changes import Change, Hazard, LayoutPart
 from dpone_impact_dagster.model.tables import TableName
 
 ADDITIONS = ("add_column", "add_required_column")
@@ -56,9 +56,9 @@ def fits(table: Table | None, change: Change, engine: str) -> bool:
 def has_type(field: Field, change: Change, engine: str) -> bool:
     if not change.after:
         return True
-    stated, given = field.type, physical_type(change.after, engine)
+    stated, given = field.type, dialect_for(engine).parse_type(change.after)
     if field.physical_type:
-        return _comparable(stated, engine) == _comparable(given, engine)
+        return _comparable(stated, dialect_for(engine)) == _comparable(given, dialect_for(engine))
     if field.logical_type == "number":
         return given.is_number
     # A logical type says too little to contradict a type that we do not know.
@@ -70,13 +70,13 @@ def _requires(table: Table, field: Field) -> bool:
     return field.required or field.name in table.key
 
 
-def _comparable(value: ValueType, engine: str) -> ValueType:
+def _comparable(value: ValueType, dialect: Dialect) -> ValueType:
     """Without what the engine has no way to say."""
     if value.item:
-        return replace(value, item=_comparable(value.item, engine))
-    if engine in ("clickhouse", "duckdb") and value.kind == Kind.TEXT:
+        return replace(value, item=_comparable(value.item, dialect))
+    if not dialect.keeps_text_length and value.kind == Kind.TEXT:
         return ValueType(Kind.TEXT)
-    if engine == "clickhouse" and value.kind == Kind.TIMESTAMP:
+    if dialect.times_are_instants and value.kind == Kind.TIMESTAMP:
         return replace(value, zoned=True, zone=None)
     return value
 
@@ -87,9 +87,6 @@ def _has_layout(table: Table, change: Change) -> bool:
     def columns(text: str) -> list[str]:
         return [word for word in re.findall(r"\w+", text.casefold()) if word in names]
 
-    summary = change.summary.lower()
-    if "partition" in summary:
-        declared = table.partition_by
-    else:
-        declared = table.sort_key if re.search(r"\b(sort|order by|order_by)", summary) else ()
+    keys = {LayoutPart.PARTITION_KEY: table.partition_by, LayoutPart.SORT_KEY: table.sort_key}
+    declared = keys.get(change.layout) if change.layout else None
     return not declared or columns(" ".join(declared)) == columns(change.after or "")

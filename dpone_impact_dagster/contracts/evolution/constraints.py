@@ -9,14 +9,14 @@ from math import ceil, floor
 from typing import Any
 
 from dpone_impact_dagster.contracts.contract import Field, Rule, Threshold
-from dpone_impact_dagster.contracts.evolution.differences import Difference, Subject
+from dpone_impact_dagster.contracts.evolution.differences import Difference, Element
 from dpone_impact_dagster.contracts.thresholds import (
     NONE_AT_ALL,
     accepts_all_of,
     as_number,
     value_key,
 )
-from dpone_impact_dagster.dialects.value_types import Kind
+from dpone_impact_dagster.dialects.types import Kind
 
 TIGHTER, LOOSER = "tighten_constraint", "loosen_constraint"
 
@@ -24,7 +24,7 @@ _LOWER_COUNTS = ("minLength", "minItems", "minProperties")
 _UPPER_COUNTS = ("maxLength", "maxItems", "maxProperties")
 
 
-def field_constraints(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def field_constraints(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     for name, before, after in (
         ("required", old.required, new.required),
         ("unique", old.unique, new.unique),
@@ -39,14 +39,14 @@ def field_constraints(subject: Subject, old: Field, new: Field) -> Iterator[Diff
     yield from rule_changes(subject, _rules(old, new), _rules(new, old), _promised(old))
 
 
-def _nullable_wrapper(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def _nullable_wrapper(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     before, after = ("nullable(" in field.physical_type.lower() for field in (old, new))
     if before != after and old.physical_type and new.physical_type and old.required == new.required:
         rule = LOOSER if after else TIGHTER
         yield subject.goes(rule, "the type", old.physical_type, new.physical_type)
 
 
-def _allowed_values(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def _allowed_values(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     widened = "widen_open_enum" if old.enum_open else "widen_closed_enum"
     before, after = ([value_key(value) for value in f.allowed or ()] for f in (old, new))
     shown = ", ".join(before), ", ".join(after)
@@ -72,7 +72,7 @@ def _allowed_values(subject: Subject, old: Field, new: Field) -> Iterator[Differ
             yield subject.goes("change_documentation", what, old.enum[value], new.enum[value])
 
 
-def _bounds(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def _bounds(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     for names, inward in (
         (("minimum", "exclusiveMinimum"), 1),
         (("maximum", "exclusiveMaximum"), -1),
@@ -118,7 +118,7 @@ def _position(value: object) -> Decimal | None:
     return None
 
 
-def _options(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def _options(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     for name in (*_LOWER_COUNTS, *_UPPER_COUNTS, "multipleOf", "required", "format"):
         before, after = (_option(field, name) for field in (old, new))
         if before != after and not (name == "format" and old.type.is_number):
@@ -166,7 +166,7 @@ def _rules(field: Field, other: Field) -> tuple[Rule, ...]:
 
 
 def rule_changes(
-    subject: Subject, old: tuple[Rule, ...], new: tuple[Rule, ...], promised: tuple[Rule, ...] = ()
+    subject: Element, old: tuple[Rule, ...], new: tuple[Rule, ...], promised: tuple[Rule, ...] = ()
 ) -> Iterator[Difference]:
     """`promised` is what the old version guaranteed in other words."""
     old, new = (tuple(rule for rule in rules if rule.type != "text") for rules in (old, new))

@@ -20,16 +20,16 @@ from dpone_impact_dagster.contracts.evolution.constraints import (
     field_constraints,
     rule_changes,
 )
-from dpone_impact_dagster.contracts.evolution.differences import RULES, Difference, Subject
+from dpone_impact_dagster.contracts.evolution.differences import RULES, Difference, Element
 from dpone_impact_dagster.contracts.evolution.meanings import (
     meaning_changes,
     type_changes,
     wording_changes,
 )
 from dpone_impact_dagster.contracts.thresholds import value_key
-from dpone_impact_dagster.contracts.units import read_period
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.changes import Change, Hazard, Risk
+from dpone_impact_dagster.model.times import read_duration
 
 T = TypeVar("T", Field, Table)
 
@@ -43,18 +43,18 @@ def diff_contracts(
     """Every difference that matters to a reader or a writer. `new=None` is a deleted contract."""
     if new is None or (new.status == RETIRED and old.status != RETIRED):
         what = "its contract is deleted" if new is None else "its contract is retired"
-        subjects = [Subject(table.name) for table in old.tables] or [Subject()]
+        subjects = [Element(table.name) for table in old.tables] or [Element()]
         return tuple(subject.differs("remove_table", what) for subject in subjects)
     found = list(_contract_changes(old, new))
     for before, after in paired(old.tables, new.tables):
         if before and after:
             found += _moves(old, new, before, after)
             found += _table_changes(before, after)
-            found += _fields(Subject(before.name), before.fields, after.fields, allow_longer_text)
+            found += _fields(Element(before.name), before.fields, after.fields, allow_longer_text)
         elif before:
-            found.append(Subject(before.name).differs("remove_table", "the table is removed"))
+            found.append(Element(before.name).differs("remove_table", "the table is removed"))
         elif after:
-            found.append(Subject(after.name).differs("add_table", "the table is added"))
+            found.append(Element(after.name).differs("add_table", "the table is added"))
     return tuple(found)
 
 
@@ -118,26 +118,31 @@ def paired(old: tuple[T, ...], new: tuple[T, ...]) -> list[tuple[T | None, T | N
 
 def _contract_changes(old: Contract, new: Contract) -> Iterator[Difference]:
     if old.id != new.id:
-        yield Subject().goes("change_documentation", "the id", old.id, new.id)
+        yield Element().goes("change_documentation", "the id", old.id, new.id)
     if old.status != new.status and new.status == "deprecated":
-        yield Subject().goes("deprecate", "the status", old.status, new.status)
+        yield Element().goes("deprecate", "the status", old.status, new.status)
     if is_yes(old.custom.get("stableids")) and not is_yes(new.custom.get("stableids")):
         for table in old.tables:
-            yield Subject(table.name).differs("change_identity", _UNSTABLE)
+            yield Element(table.name).differs("change_identity", _UNSTABLE)
     before, after = _service_levels(old), _service_levels(new)
     for key in sorted(before.keys() | after.keys()):
         was, now = before.get(key, []), after.get(key, [])
-        periods = [[read_period(s.value, s.unit) or str(s.value) for s in ss] for ss in (was, now)]
+        periods = [
+            [read_duration(s.value, s.unit) or str(s.value) for s in ss] for ss in (was, now)
+        ]
         if set(periods[0]) == set(periods[1]):
             continue
         rule = "change_service_level"
         if key[0] == "retention" and was and now:
-            kept = read_period(was[0].value, was[0].unit), read_period(now[0].value, now[0].unit)
+            kept = (
+                read_duration(was[0].value, was[0].unit),
+                read_duration(now[0].value, now[0].unit),
+            )
             rule = "shorten_retention" if kept[0] and kept[1] and kept[1] < kept[0] else rule
         shown = [", ".join(f"{s.value} {s.unit}".strip() for s in ss) for ss in (was, now)]
         tables = [key[1]] if key[1] or rule != "shorten_retention" else [t.name for t in old.tables]
         for name in tables:
-            yield Subject(name or None).goes(rule, f"the service level {key[0]}", *shown)
+            yield Element(name or None).goes(rule, f"the service level {key[0]}", *shown)
 
 
 def _service_levels(contract: Contract) -> dict[tuple[str, str, str], list[ServiceLevel]]:
@@ -148,7 +153,7 @@ def _service_levels(contract: Contract) -> dict[tuple[str, str, str], list[Servi
 
 
 def _moves(old: Contract, new: Contract, before: Table, after: Table) -> Iterator[Difference]:
-    subject = Subject(before.name)
+    subject = Element(before.name)
     if before.name != after.name:
         yield subject.goes("rename_table", "the name", before.name, after.name)
         return
@@ -162,7 +167,7 @@ def _moves(old: Contract, new: Contract, before: Table, after: Table) -> Iterato
 
 
 def _table_changes(old: Table, new: Table) -> Iterator[Difference]:
-    subject = Subject(old.name)
+    subject = Element(old.name)
     renamed = {a.name: b.name for a, b in paired(old.fields, new.fields) if a and b}
 
     def now(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -193,7 +198,7 @@ def _table_changes(old: Table, new: Table) -> Iterator[Difference]:
     yield from _standing(subject, old, new)
 
 
-def _standing(subject: Subject, old: T, new: T) -> Iterator[Difference]:
+def _standing(subject: Element, old: T, new: T) -> Iterator[Difference]:
     if old.label != new.label and old.name == new.name:
         yield subject.goes("change_documentation", "the logical name", old.label, new.label)
     if new.deprecated and not old.deprecated:
@@ -203,13 +208,13 @@ def _standing(subject: Subject, old: T, new: T) -> Iterator[Difference]:
 
 
 def _fields(
-    parent: Subject, old: tuple[Field, ...], new: tuple[Field, ...], allow_longer_text: bool
+    parent: Element, old: tuple[Field, ...], new: tuple[Field, ...], allow_longer_text: bool
 ) -> Iterator[Difference]:
     for before, after in paired(old, new):
         field = before or after
         assert field is not None
         path = child_path(parent.field or "", field.name)
-        subject = Subject(parent.table, parent.column or field.name, path)
+        subject = Element(parent.table, parent.column or field.name, path)
         if before and after:
             yield from field_changes(subject, before, after, allow_longer_text)
         elif field.name == LIST_ITEM:
@@ -230,7 +235,7 @@ def _fields(
 
 
 def field_changes(
-    subject: Subject, old: Field, new: Field, allow_longer_text: bool
+    subject: Element, old: Field, new: Field, allow_longer_text: bool
 ) -> Iterator[Difference]:
     if old.name != new.name:
         yield subject.goes("rename_column", "the name", old.name, new.name)

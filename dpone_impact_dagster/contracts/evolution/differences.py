@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.model.changes import Hazard
 
-Verdict = Literal["safe", "notice", "breaking"]
+Compatibility = Literal["safe", "notice", "breaking"]
 Audience = Literal["nobody", "readers", "writers", "both"]
 
 
@@ -17,7 +17,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     """
 
     rule: str
-    verdict: Verdict
+    verdict: Compatibility
     breaks: Audience
     table: str | None
     column: str | None
@@ -29,7 +29,7 @@ class Difference(Struct, frozen=True, kw_only=True):
 
 
 class EvolutionRule(Struct, frozen=True):
-    verdict: Verdict
+    verdict: Compatibility
     breaks: Audience = "nobody"
     hazard: Hazard = Hazard.NONE
     instead: str = ""
@@ -117,7 +117,7 @@ RULES = {
 }
 
 
-class Subject(Struct, frozen=True):
+class Element(Struct, frozen=True):
     """What a difference is about: the contract, a table, or a field of a table."""
 
     table: str | None = None

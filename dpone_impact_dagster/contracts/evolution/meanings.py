@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from dpone_impact_dagster.contracts.contract import UTC, Custom, Field, plain
-from dpone_impact_dagster.contracts.evolution.differences import Difference, Subject
+from dpone_impact_dagster.contracts.evolution.differences import Difference, Element
 from dpone_impact_dagster.contracts.thresholds import value_key
 from dpone_impact_dagster.contracts.units import same_unit, unit_text
-from dpone_impact_dagster.dialects.value_types import UNSTATED, Kind, ValueType
+from dpone_impact_dagster.dialects.types import UNSTATED, Kind, ValueType
 
 _VECTOR_OPTIONS = {
     "dimensions": None,
@@ -24,7 +24,7 @@ _NULL_MEANINGS = {"na": "notapplicable", "0": "zero"}
 
 
 def type_changes(
-    subject: Subject, old: Field, new: Field, *, allow_longer_text: bool
+    subject: Element, old: Field, new: Field, *, allow_longer_text: bool
 ) -> Iterator[Difference]:
     physical = old.physical_type, new.physical_type
     logical = old.logical_type, new.logical_type
@@ -81,7 +81,7 @@ def _type_name(field: Field) -> str:
     return field.physical_type or f"{field.logical_type} {field.options.get('format', '')}".strip()
 
 
-def meaning_changes(subject: Subject, old: Field, new: Field) -> Iterator[Difference]:
+def meaning_changes(subject: Element, old: Field, new: Field) -> Iterator[Difference]:
     yield from _declared(subject, "change_unit", "unit", old, new, same_unit)
     if "nullmeaning" in new.custom or not new.required:
         yield from _declared(
@@ -124,7 +124,7 @@ def same_null_meaning(one: object, other: object) -> bool:
 
 
 def _declared(
-    subject: Subject, rule: str, name: str, old: Field, new: Field, same: Callable[[Any, Any], bool]
+    subject: Element, rule: str, name: str, old: Field, new: Field, same: Callable[[Any, Any], bool]
 ) -> Iterator[Difference]:
     """Dropping a declaration breaks too, or two releases could change it unseen."""
     before, after = old.custom.get(plain(name)), new.custom.get(plain(name))
@@ -136,7 +136,7 @@ def _declared(
 
 
 def wording_changes(
-    subject: Subject, rule: str, name: str, words: tuple[str, str], old: Custom, new: Custom
+    subject: Element, rule: str, name: str, words: tuple[str, str], old: Custom, new: Custom
 ) -> Iterator[Difference]:
     versions = meaning_version(old), meaning_version(new)
     before, after = map(_wording, words)

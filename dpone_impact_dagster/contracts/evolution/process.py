@@ -9,9 +9,9 @@ from msgspec import Struct
 from dpone_impact_dagster.contracts.contract import Contract, Custom
 from dpone_impact_dagster.contracts.evolution.diff import diff_contracts
 from dpone_impact_dagster.contracts.evolution.differences import Difference
-from dpone_impact_dagster.contracts.units import read_period
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.times import read_duration
 
 _DAY = timedelta(days=1)
 
@@ -67,41 +67,39 @@ def review_process(
     name, blockers = old.name or old.id, []
     if new is not None and (new.major or 0) <= (old.major or 0):
         blockers.append(
-            Finding(
-                "contract.major_version",
-                f"{name} has a breaking change ({breaking[0].message}), but goes from version "
-                f"{old.version} to {new.version}. Make it {(old.major or 0) + 1}.0.0.",
+            Code.CONTRACT_MAJOR_VERSION.finding(
+                name=name,
+                change=breaking[0].message,
+                old=old.version,
+                new=new.version,
+                major=(old.major or 0) + 1,
             )
         )
     if end is None:
         home = "the new version" if new else "a release before deleting it"
         blockers.append(
-            Finding(
-                "contract.window_missing",
-                f"{name} names no deprecation window for: {breaking[ends.index(None)].message}. "
-                f"Add the custom property 'deprecationWindow', such as 30d, to {home}.",
+            Code.CONTRACT_WINDOW_MISSING.finding(
+                name=name, change=breaking[ends.index(None)].message, place=home
             )
         )
     if to_notify:
-        message = f"These consumers of {name} have had no notice: {', '.join(to_notify)}."
-        blockers.append(Finding("contract.notice_missing", message))
+        blockers.append(
+            Code.CONTRACT_NOTICE_MISSING.finding(name=name, consumers=", ".join(to_notify))
+        )
     # A deleted contract's table is still there until a migration drops it.
     if new and not both_available and not new.custom.get("singleversionreason"):
         blockers.append(
-            Finding(
-                "contract.single_version",
-                f"Version {old.version} of {name} would not be available beside {new.version}. "
-                "Serve both with 'dpone-impact conform', or say why not in the custom property "
-                "'singleVersionReason'.",
+            Code.CONTRACT_SINGLE_VERSION.finding(old=old.version, name=name, new=new.version)
+        )
+    waiting = f" Not acknowledged by: {', '.join(unanswered)}." if unanswered else ""
+    if end is not None and now < end and (unanswered or (new is None and not registered)):
+        blockers.append(
+            Code.CONTRACT_WINDOW_OPEN.finding(
+                name=name, end=end, days=days_left, unanswered=waiting
             )
         )
-    waiting = f"Not acknowledged by: {', '.join(unanswered)}." if unanswered else ""
-    if end is not None and now < end and (unanswered or (new is None and not registered)):
-        message = f"The deprecation window of {name} ends on {end:%Y-%m-%d}, in {days_left} days."
-        blockers.append(Finding("contract.window_open", f"{message} {waiting}".strip()))
     elif end is not None and unanswered and start >= end:
-        message = f"The deprecation window of {name} ended before notice was given. Move its end."
-        blockers.append(Finding("contract.window_passed", f"{message} {waiting}"))
+        blockers.append(Code.CONTRACT_WINDOW_PASSED.finding(name=name, unanswered=waiting))
     return ProcessReview(
         breaking=True,
         blockers=tuple(blockers),
@@ -143,7 +141,7 @@ def named_ends(custom: Custom, start: datetime, source: str) -> list[datetime]:
     if "removeafter" in custom:
         ends.append(_moment(custom["removeafter"], "removeAfter", source))
     if (written := custom.get("deprecationwindow")) is not None:
-        if not (period := read_period(written, "d")):
+        if not (period := read_duration(written, "d")):
             raise InputError(
                 f"{source}: deprecationWindow is {written!r}; expected a period such as 30d"
             )

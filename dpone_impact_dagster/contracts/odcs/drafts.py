@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.dialects.value_types import Kind, physical_type
+from dpone_impact_dagster.dialects.types import Kind
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.tables import TableName, TableShape
 
@@ -85,7 +85,7 @@ def _column(name: str, spelling: str | None, engine: str) -> Entry:
     entry: Entry = {"name": name}
     if not spelling:
         return entry
-    value_type = physical_type(spelling, engine)
+    value_type = dialect_for(engine).parse_type(spelling)
     if value_type.kind in _LOGICAL_TYPES:
         entry["logicalType"] = _LOGICAL_TYPES[value_type.kind]
     entry["physicalType"] = spelling

@@ -8,21 +8,21 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dpone_impact_dagster.contracts.checks import declared_checks
 from dpone_impact_dagster.contracts.contract import Contract, Custom, Field, Place, Table, walk
-from dpone_impact_dagster.contracts.evolution.process import named_ends
-from dpone_impact_dagster.contracts.odcs.reading import read_with_problems
-from dpone_impact_dagster.contracts.odcs.schema import Level, Lines, Problem, spelt
-from dpone_impact_dagster.contracts.odcs.semantics import semantic_problems
-from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import suggestion
-from dpone_impact_dagster.quality.checks import declared_checks
-from dpone_impact_dagster.quality.dimensions import (
+from dpone_impact_dagster.contracts.dimensions import (
     Action,
     Dimension,
     action_named,
     dimension_named,
     exemptions,
 )
+from dpone_impact_dagster.contracts.evolution.process import named_ends
+from dpone_impact_dagster.contracts.odcs.reading import read_with_problems
+from dpone_impact_dagster.contracts.odcs.schema import Level, Lines, Problem, spelt
+from dpone_impact_dagster.contracts.odcs.semantics import semantic_problems
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.wording import suggestion
 
 # Misspelt, one of these would vanish as someone else's custom property.
 _OWN_PROPERTIES = (

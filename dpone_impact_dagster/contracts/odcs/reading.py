@@ -28,12 +28,7 @@ from dpone_impact_dagster.contracts.contract import (
 from dpone_impact_dagster.contracts.odcs import schema as odcs
 from dpone_impact_dagster.contracts.thresholds import value_key
 from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.dialects.value_types import (
-    Kind,
-    ValueType,
-    logical_type,
-    physical_type,
-)
+from dpone_impact_dagster.dialects.types import COMMON_TYPES, Kind, ValueType
 from dpone_impact_dagster.model.documents import first_repeat, read_text
 from dpone_impact_dagster.model.errors import InputError
 
@@ -255,9 +250,9 @@ def _field(entry: Mapping, place: Place, engine: str, part: str = "") -> Field:
 
 def _value_type(entry: Mapping, options: Mapping, children: list[Field], engine: str) -> ValueType:
     if spelling := entry.get("physicalType", "").strip():
-        value_type = physical_type(spelling, engine)
+        value_type = dialect_for(engine).parse_type(spelling)
     else:
-        value_type = logical_type(entry.get("logicalType", ""), str(options.get("format", "")))
+        value_type = _logical_type(entry.get("logicalType", ""), str(options.get("format", "")))
     item = next((child.type for child in children if child.name == LIST_ITEM), None)
     if item and value_type.kind == Kind.LIST and value_type.item is None:
         return replace(value_type, item=item)
@@ -345,3 +340,19 @@ def _service_levels(document: Mapping, tables: tuple[Table, ...]) -> Iterator[Se
                 column=column if known else "",
                 custom=_custom(entry),
             )
+
+
+_LOGICAL = {
+    "string": "text",
+    "integer": "bigint",
+    "number": "decimal",
+    "object": "json",
+    **{name: name for name in ("date", "timestamp", "time", "boolean", "array")},
+}
+
+
+def _logical_type(name: str, number_format: str = "") -> ValueType:
+    """The type of a field that states no physical one."""
+    if name in ("integer", "number") and number_format in COMMON_TYPES:
+        return COMMON_TYPES[number_format]
+    return COMMON_TYPES[_LOGICAL[name]] if name in _LOGICAL else ValueType(Kind.OTHER, name=name)

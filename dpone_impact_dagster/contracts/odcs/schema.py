@@ -11,9 +11,9 @@ import yaml
 from msgspec import Struct
 
 from dpone_impact_dagster.contracts.contract import Place
-from dpone_impact_dagster.model.documents import read_document, read_text
+from dpone_impact_dagster.model.documents import BOOLEANS, read_document, read_text
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.settings import BOOLEANS, suggestion
+from dpone_impact_dagster.model.wording import suggestion
 
 Level = Literal["error", "warning"]
 Schema = dict[str, Any]

@@ -8,7 +8,7 @@ from dpone_impact_dagster.contracts.evolution.meanings import null_meaning
 from dpone_impact_dagster.contracts.odcs.schema import Level, Problem
 from dpone_impact_dagster.contracts.units import read_unit, unit_text
 from dpone_impact_dagster.contracts.zones import is_zone
-from dpone_impact_dagster.dialects.value_types import Kind
+from dpone_impact_dagster.dialects.types import Kind
 
 NULL_MEANINGS = ("unknown", "notapplicable", "zero")
 

@@ -1,151 +1,100 @@
 """Checking a contracted table against its contract, and acting on what is found."""
 
-from pathlib import Path
-from typing import Literal
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Struct
 
-from dpone_impact_dagster import lineage
-from dpone_impact_dagster.contracts.contract import Contract, Table
-from dpone_impact_dagster.gate.plans import graph_of
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.impact.planner import with_default_owner
-from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.errors import ImpactError, InputError
-from dpone_impact_dagster.model.settings import suggestion
-from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.project.connections import opened
-from dpone_impact_dagster.project.contracts import Home
-from dpone_impact_dagster.project.manifests import policy_of, read_manifest
-from dpone_impact_dagster.quality.actions import (
-    QUARANTINES,
-    STOPS,
-    ActionTaken,
-    Responder,
-)
-from dpone_impact_dagster.quality.checked_table import Site
-from dpone_impact_dagster.quality.dimensions import Action
+from dpone_impact_dagster.contracts.contract import Table
+from dpone_impact_dagster.contracts.dimensions import Action
+from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.gate.inspection import Inspection
+from dpone_impact_dagster.gate.sources import EvidenceSources
+from dpone_impact_dagster.model.errors import ImpactError
+from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.notify.delivery import send
+from dpone_impact_dagster.project.connections import connect
+from dpone_impact_dagster.project.manifests import read_manifest
+from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.quality.actions import QUARANTINES, ActionTaken, Alert, Responder
+from dpone_impact_dagster.quality.checked_table import CheckedTable
 from dpone_impact_dagster.quality.memory import Memory
-from dpone_impact_dagster.quality.runner import Result, run_checks
+from dpone_impact_dagster.quality.reports import TableReport, fate_of_load
+from dpone_impact_dagster.quality.runner import run_checks
+from dpone_impact_dagster.report.messages import listing_message
 
 
-class TableReport(Struct, frozen=True, kw_only=True):
-    """`load` says what may become of a staging table, and is None for a published one."""
+class Checks:
+    def __init__(self, project: Project, history: History, sources: EvidenceSources) -> None:
+        self._project, self._now, self._sources = project, history.now, sources
 
-    table: TableName
-    results: list[Result]
-    actions: list[ActionTaken]
-    load: Literal["accepted", "held", "rejected"] | None = None
+    def run(self, inspection: Inspection) -> list[TableReport]:
+        return [self._check(inspection, table) for table in inspection.tables()]
 
-    @property
-    def in_breach(self) -> bool:
-        if self.load:
-            return self.load != "accepted"
-        return any(result.is_error or stops_the_run(result) for result in self.results)
-
-
-class Inspection(Struct, frozen=True, kw_only=True):
-    """The checks of one contract in one target. Only `execute` carries out breach actions."""
-
-    bench: Workbench
-    contract: Contract
-    home: Home
-    execute: bool = False
-    rebaseline: bool = False
-    manifest: Path | None = None
-
-    def tables(self, word: str | None = None) -> tuple[Table, ...]:
-        tables = self.contract.tables
-        if not tables:
-            raise InputError(f"{self.contract.source} describes no table under 'schema'.")
-        if word is None:
-            return tables
-        if table := self.contract.table(word):
-            return (table,)
-        hint = suggestion(word, [table.name for table in tables])
-        raise InputError(f"{self.contract.source} has no table {word!r}. {hint}")
-
-    def check(self, table: Table, staging: TableName | None = None) -> TableReport:
-        project, now = self.bench.project, self.bench.now()
-        with opened(project, self.home.name, self.home.target, read_only=True) as target:
-            site = Site(
-                target, self.contract, table, environment=project.environment, staging=staging
+    def _check(self, inspection: Inspection, table: Table) -> TableReport:
+        project, target, now = self._project, inspection.target, self._now()
+        staging = inspection.staging and dialect_for(target.type).parse_table(
+            inspection.staging, "staging"
+        )
+        with connect(project, target, read_only=True) as database:
+            checked = CheckedTable(
+                database,
+                inspection.contract,
+                table,
+                environment=project.environment,
+                staging=staging or None,
             )
-            memory = self._recalled(site)
-            results = run_checks(site, memory, now)
-        responder = Responder(site, results, memory, now)
+            parts = (target.name, inspection.contract.id, str(checked.published))
+            name = "+".join(quote(part, safe="") for part in parts)
+            name = f"quality/{name}+staging.json" if checked.is_staging else f"quality/{name}.json"
+            memory = self._recalled(name, inspection.rebaseline)
+            results = run_checks(checked, memory, now)
+        responder = Responder(checked, results, memory, now)
         try:
-            actions = self._respond(responder) if self.execute else responder.due()
+            actions = (
+                self._respond(inspection, responder) if inspection.execute else responder.due()
+            )
         finally:
-            project.store.write(self._memory_name(site), msgspec.json.encode(memory))
-        load = _fate(responder, actions) if site.is_staging else None
-        return TableReport(table=site.name, results=results, actions=actions, load=load)
+            project.store.write(name, msgspec.json.encode(memory))
+        load = fate_of_load(responder, actions) if checked.is_staging else None
+        return TableReport(table=checked.name, results=results, actions=actions, load=load)
 
-    def _respond(self, responder: Responder) -> list[ActionTaken]:
-        site, project = responder.site, self.bench.project
+    def _respond(self, inspection: Inspection, responder: Responder) -> list[ActionTaken]:
+        project, target, table = self._project, inspection.target, responder.checked.published
         if not (responder.memory.breaches or responder.memory.marked_stale):
             return []
-        policy = self._policy(site)
-        actions = list(responder.to_people(policy, lambda: self._consumers(site, policy)))
+        loading = (manifest for manifest in project.manifests if manifest.loads(target.type, table))
+        given = inspection.manifest
+        policy = project.policy(read_manifest(given) if given else next(loading, None))
+
+        def consumers() -> list[str]:
+            readers = self._sources.readers(str(table), policy, target, given).consumers
+            return sorted({*(r.owner for r in readers if r.owner), *inspection.contract.consumers})
+
+        actions = list(responder.to_people(policy, consumers, _send))
         # The contract's own SQL has run by now, in a session that could not write.
         writes = responder.asking_for(*QUARANTINES, Action.MARK_STALE, Action.REJECT_LOAD)
-        writing = bool(writes or responder.memory.marked_stale)
-        with opened(project, self.home.name, self.home.target, read_only=not writing) as target:
-            return [*responder.in_the_warehouse(target), *actions]
+        with connect(
+            project, target, read_only=not (writes or responder.memory.marked_stale)
+        ) as database:
+            return [*responder.in_the_warehouse(database), *actions]
 
-    def _policy(self, site: Site) -> Policy:
-        project = self.bench.project
-        loading = (m for m in project.manifests if m.loads(self.home.target.type, site.published))
-        manifest = read_manifest(self.manifest) if self.manifest else next(loading, None)
-        return policy_of(project.defaults, [manifest], project.settings.floor)
-
-    def _consumers(self, site: Site, policy: Policy) -> list[str]:
-        graph = graph_of(
-            self.bench, policy.sources, self.home.name, self.home.target.type, self.manifest
-        )
-        readers = lineage.readers(graph, str(site.published)).consumers
-        owners = [reader.owner for reader in with_default_owner(readers, policy) if reader.owner]
-        return sorted({*owners, *self.contract.consumers})
-
-    def _recalled(self, site: Site) -> Memory:
-        name, store = self._memory_name(site), self.bench.project.store
+    def _recalled(self, name: str, rebaseline: bool) -> Memory:
+        store = self._project.store
         try:
             memory = msgspec.json.decode(store.read(name) or b"{}", type=Memory)
         except msgspec.DecodeError as error:
-            if not self.rebaseline:
-                raise ImpactError(
-                    f"{name} in the evidence store {store.location} is damaged: {error}. "
-                    "Restore it, or start anew with --rebaseline.",
-                    code="evidence_damaged",
-                ) from None
+            if not rebaseline:
+                damaged = Code.BASELINE_DAMAGED.finding(
+                    name=name, location=store.location, error=error
+                )
+                raise ImpactError(damaged) from None
             memory = Memory()
-        if self.rebaseline:
+        if rebaseline:
             memory.baseline, memory.row_counts = {}, {}
         return memory
 
-    def _memory_name(self, site: Site) -> str:
-        parts = (self.home.name, self.contract.id, str(site.published))
-        name = "+".join(quote(part, safe="") for part in parts)
-        return f"quality/{name}+staging.json" if site.is_staging else f"quality/{name}.json"
 
-
-def stops_the_run(result: Result) -> bool:
-    """A check that guards what follows it does so also when it cannot run."""
-    guards = not set(result.check.actions).isdisjoint(STOPS)
-    return guards and (result.status == "failed" or result.broken)
-
-
-def _fate(
-    responder: Responder, actions: list[ActionTaken]
-) -> Literal["accepted", "held", "rejected"]:
-    if responder.asking_for(Action.REJECT_LOAD):
-        return "rejected"
-    moved = [taken for taken in actions if taken.action in QUARANTINES and taken.status == "done"]
-    cured = {check for taken in moved for check in taken.checks}
-    held = (
-        stops_the_run(result) or result.broken or (result.is_error and result.check.id not in cured)
-        for result in responder.results
-    )
-    return "held" if any(held) else "accepted"
+def _send(alert: Alert) -> str | None:
+    text = listing_message(alert.title, alert.heading, alert.breaches)
+    return send(alert.place, alert.url, text, "failure" if alert.is_page else "warning")

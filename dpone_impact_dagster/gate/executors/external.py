@@ -3,74 +3,81 @@
 No ledger is in reach, so the evidence store alone keeps the command from running twice.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster import apply
 from dpone_impact_dagster.changes import read_migration
-from dpone_impact_dagster.gate.outcomes import outcome_of
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.evidence.status import open_starts
+from dpone_impact_dagster.gate.executors.base import Authorize, Request
+from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
+from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.execution import Authorization, Outcome, Stage
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.project.commands import filled_command, run_command
 
 
-def apply_externally(
-    bench: Workbench, proposal: Proposal, authorize: Callable[[], Authorization]
-) -> Outcome:
-    place = f"{bench.project.file}: targets.{proposal.target_name}.command"
-    values = {"path": str(proposal.path.resolve()), "name": proposal.name}
-    command = filled_command(proposal.target.command, values, place)
-    if bench.history.open_starts(proposal.name):
-        return _unknown(bench, proposal)
-    leave = authorize()
-    # Each applier records its start and then looks, so of two at once, one sees the other.
-    bench.forget()
-    if bench.stage(proposal).finished:
-        return outcome_of(bench, proposal, status="already_applied")
-    if len(bench.history.open_starts(proposal.name)) != 1:
-        return _unknown(bench, proposal)
-    if leave.through_phase:
-        raise Refusal(
-            f"The approval stops at the phase {leave.through_phase}, and an external apply cannot "
-            "stop there. Approve the whole migration.",
-            code="migration.external_runs_whole",
-        )
-    done = outcome_of(
-        bench,
-        proposal,
-        status="awaiting_external",
-        impact_plan_id=leave.impact_plan_id,
-        basis=leave.basis,
-        approvers=leave.approvers,
-    )
-    if not command:
-        return done
-    if read_migration(proposal.path, proposal.migration.engine) != proposal.migration:
-        raise Refusal(f"{proposal.path} was edited after it was judged.", code="migration.edited")
-    ids = {"DPONE_IMPACT_PACK_ID": proposal.pack_id, "DPONE_IMPACT_PLAN_ID": leave.impact_plan_id}
-    if problem := run_command(command, bench.project.root, ids):
-        problem += " If it ran any of the SQL, check the database before applying again."
-        return replace(
-            done, status="failed", blockers=(Finding("migration.external_failed", problem),)
-        )
-    phases = proposal.migration.phase_names
-    return replace(
-        done, status="applied", stage=Stage.APPLIED, phases_done=phases, finished_at=bench.now()
-    )
+class ExternalExecutor(LedgerExecutor):
+    """Where the target has a connection too, it is still rehearsed there."""
 
+    def apply(self, request: Request, authorize: Authorize) -> Outcome:
+        if self.stage.finished:
+            return self.outcome("already_applied")
+        if not request.execute:
+            return apply.preview(self.migration, phase=request.phase).under(authorize())
+        if request.phase:
+            raise InputError("An external apply runs whole, so it takes no --phase.")
+        name, file, target = self.migration.name, self.proposal.file, self.proposal.target
+        values = {"path": str(file.path.resolve()), "name": name}
+        command = filled_command(
+            target.command, values, f"{self.project.file}: targets.{target.name}.command"
+        )
+        if open_starts(self.history, name):
+            return self._unknown()
+        authorization = authorize()
+        # Each applier records its start and then looks, so of two at once, one sees the other.
+        self.history.reload()
+        if self.stage.finished:
+            return self.outcome("already_applied")
+        if len(open_starts(self.history, name)) != 1:
+            return self._unknown()
+        if authorization.through_phase:
+            raise Refusal(
+                Code.EXTERNAL_RUNS_WHOLE.finding(through_phase=authorization.through_phase)
+            )
+        outcome = (
+            self._run(command, authorization) if command else self.outcome("awaiting_external")
+        )
+        return outcome.under(authorization)
 
-def _unknown(bench: Workbench, proposal: Proposal) -> Outcome:
-    message = (
-        f"An external apply of {proposal.name} began and has not reported back. Once it has "
-        "ended, check the database, then run `dpone-impact mark-applied` if the migration ran, "
-        "or `dpone-impact settle --not-ran` if it did not."
-    )
-    return outcome_of(
-        bench,
-        proposal,
-        status="outcome_unknown",
-        blockers=(Finding("migration.outcome_unknown", message),),
-    )
+    def roll_back(self, by: str, *, execute: bool) -> Outcome:
+        raise Refusal(Code.EXTERNAL_ROLLBACK.finding(migration=self.migration.name))
+
+    def settle(self, step: int | None, ran: bool, by: str) -> Outcome:
+        if ran:
+            return self.outcome("marked_applied", Stage.MARKED).decided_by(
+                by, "Its external apply ran."
+            )
+        return self.outcome("awaiting_external").decided_by(by)
+
+    def keep(self, outcome: Outcome) -> None:
+        # Another applier's start stays open until that applier, or a person, answers it.
+        if outcome.status != "outcome_unknown":
+            super().keep(outcome)
+
+    def _run(self, command: Sequence[str], authorization: Authorization) -> Outcome:
+        migration, path = self.migration, self.proposal.file.path
+        if replace(read_migration(path, migration.engine), pack_id=migration.pack_id) != migration:
+            raise Refusal(Code.EDITED_SINCE_JUDGED.finding(path=path))
+        ids = {
+            "DPONE_IMPACT_PACK_ID": migration.pack_id,
+            "DPONE_IMPACT_PLAN_ID": authorization.impact_plan_id,
+        }
+        if problem := run_command(command, self.project.root, ids):
+            return self.outcome("failed", blockers=[Code.EXTERNAL_FAILED.finding(problem=problem)])
+        return replace(self.outcome("applied", Stage.APPLIED), phases_done=migration.phase_names)
+
+    def _unknown(self) -> Outcome:
+        unknown = Code.EXTERNAL_OUTCOME_UNKNOWN.finding(migration=self.migration.name)
+        return self.outcome("outcome_unknown", blockers=[unknown])

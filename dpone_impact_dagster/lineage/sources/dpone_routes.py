@@ -18,9 +18,13 @@ def routes_in(manifest: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     elif isinstance(manifest.get("schemas"), dict):
         for schema, block in manifest["schemas"].items():
             tables = at(block, "tables")
-            for table in tables if isinstance(tables, list) else ():
-                spec = table if isinstance(table, dict) else {"table": table}
-                yield f"{schema}.{spec.get('table')}", _batch_route(manifest, schema, block, spec)
+            if isinstance(tables, list):
+                for table in tables:
+                    spec = table if isinstance(table, dict) else {"table": table}
+                    yield (
+                        f"{schema}.{spec.get('table')}",
+                        _batch_route(manifest, schema, block, spec),
+                    )
     elif "sink" in (route := _over(defaults, manifest)):
         yield "", route
 

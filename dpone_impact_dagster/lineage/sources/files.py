@@ -28,7 +28,8 @@ def read_evidence(path: Path, remedy: str) -> bytes:
         raise Unreadable("missing", f"{path} does not exist. {remedy}")
     try:
         data = read_bytes(path, MAX_EVIDENCE_BYTES)
-        if data[:1] >= b"\x80" or b"\0" in data[:2]:
+        # A large file in plain UTF-8 is not copied.
+        if json.detect_encoding(data) != "utf-8":
             return decode(data, path).encode()
     except InputError as error:
         raise Unreadable("unreadable", str(error)) from None

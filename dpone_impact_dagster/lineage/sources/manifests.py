@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.lineage.names import Name, Namer, family, from_parts, split_name, words
+from dpone_impact_dagster.dialects.names import split_name
+from dpone_impact_dagster.lineage.names import Name, Namer, family, from_parts, words
 from dpone_impact_dagster.lineage.nodes import Evidence, Node, Query, Reach, Read, Use
 from dpone_impact_dagster.lineage.sources.dpone_routes import routes_in
 from dpone_impact_dagster.model.documents import at, read_bytes, read_document, read_text
@@ -23,11 +24,12 @@ def files(setting: bool | tuple[str, ...], own: Path | None) -> list[Path]:
     found: list[Path] = []
     if setting is True and own:
         found += (path for path in own.parent.glob("*") if path.suffix.lower() in _SUFFIXES)
-    for entry in setting if isinstance(setting, tuple) else ():
-        matches = [entry] if Path(entry).exists() else glob.glob(entry, recursive=True)  # noqa: PTH207
-        for path in map(Path, matches or [entry]):
-            inside = (one for one in path.rglob("*") if one.suffix.lower() in _SUFFIXES)
-            found += inside if path.is_dir() else [path]
+    if isinstance(setting, tuple):
+        for entry in setting:
+            matches = [entry] if Path(entry).exists() else glob.glob(entry, recursive=True)  # noqa: PTH207
+            for path in map(Path, matches or [entry]):
+                inside = (one for one in path.rglob("*") if one.suffix.lower() in _SUFFIXES)
+                found += inside if path.is_dir() else [path]
     distinct = {path.resolve() for path in found if not path.is_dir()}
     return sorted(distinct - {own.resolve()} if own else distinct)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from dpone_impact_dagster.lineage.names import Namer, result_of, split_name
+from dpone_impact_dagster.dialects.names import split_name
+from dpone_impact_dagster.lineage.names import Namer, result_of
 from dpone_impact_dagster.lineage.nodes import Evidence, Node, Reach, Read, Use
 from dpone_impact_dagster.model.sources import Manual
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.names import split_name
+from dpone_impact_dagster.dialects.names import split_name
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import BARE_WORDS, RANKS, Scope

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.lineage.names import Name, family
 from dpone_impact_dagster.lineage.nodes import Query
 from dpone_impact_dagster.lineage.sql import expressions, joins, pivots, projections, stars
@@ -66,7 +67,7 @@ class Flow:
 
     def table(self, parts: Sequence[str]) -> Relation:
         inlined = self._inlined.get(parts[0].lower()) if len(parts) == 1 else None
-        return self._read(inlined or self.dialect.table(parts))
+        return self._read(inlined or table_of(parts))
 
     def spelling(self, identifier: exp.Expr) -> str:
         if not self._folds:

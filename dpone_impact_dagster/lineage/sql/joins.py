@@ -153,8 +153,9 @@ def _join(join: exp.Expr, scope: Scope) -> None:
         keys, rows = _shared_columns(left, right, scope)
     elif join.method == "POSITIONAL" or join.kind == "PASTE":
         rows = left.sorting | right.sorting
-    for key in keys if join.method != "NATURAL" else ():
-        rows |= _key(left, key, scope, join) | _key(right, key, scope, join)
+    if join.method != "NATURAL":
+        for key in keys:
+            rows |= _key(left, key, scope, join) | _key(right, key, scope, join)
     scope.row = _side_by_side(left, right)
     for clause in ("on", "match_condition"):
         rows |= walk.value(join.args[clause], scope, JOINS) if join.args.get(clause) else CLEAN

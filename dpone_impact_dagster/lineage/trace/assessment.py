@@ -41,9 +41,10 @@ class Assessment:
         self._meet_tables(marks - by_column)
         if node.query and not _adds_nothing(by_column, marks):
             self._meet_query(node.query, by_column)
-        for read in node.reads if by_column else ():
-            if read.uses or read.reach is not Reach.AS_ITS_SQL_SAYS:
-                self._meet_read(read)
+        if by_column:
+            for read in node.reads:
+                if read.uses or read.reach is not Reach.AS_ITS_SQL_SAYS:
+                    self._meet_read(read)
         self._settle()
 
     def _damage(self, table: Name) -> Taint:

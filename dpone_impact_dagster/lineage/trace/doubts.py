@@ -6,7 +6,7 @@ from itertools import combinations
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import EVERY_TABLE
 
 
@@ -26,10 +26,8 @@ def ambiguities(
             str(one) for pair in combinations(meanings, 2) if not graph.same(*pair) for one in pair
         }
         if len(rivals) > 1:
-            yield Finding(
-                "schema_impact.ambiguous_name",
-                f"{name} can mean {' or '.join(sorted(rivals))}; the readers of each are listed. "
-                f"Say which under sources.aliases, as in '{name}: {min(rivals)}'.",
+            yield Code.AMBIGUOUS_NAME.finding(
+                name=name, rivals=" or ".join(sorted(rivals)), example=min(rivals)
             )
 
 

@@ -25,10 +25,11 @@ def meet_demands(outcome: Outcome, query: Query) -> Taint:
         trail.note(Effect.BREAKS, gone, "loses", f", and {query.no_loss}")
     if query.no_gain:
         trail.note(Effect.BREAKS, added, "gains", f", and {query.no_gain}")
-    for field in result.fields if added and family(query.engine) != "clickhouse" else ():
-        twins = [one for one in result.named(field.name) if not one.gone]
-        if field.added and not field.is_wild and len(twins) > 1:
-            trail.note(Effect.BREAKS, field.added, "would have two columns named")
+    if added and family(query.engine) != "clickhouse":
+        for field in result.fields:
+            twins = [one for one in result.named(field.name) if not one.gone]
+            if field.added and not field.is_wild and len(twins) > 1:
+                trail.note(Effect.BREAKS, field.added, "would have two columns named")
     trail.note(Effect.CHANGES, gone | added | result.layout, "passes on", " through a star")
     trail.note(Effect.CHANGES, result.taint - gone - added - result.layout, "selects")
     rows = result.rows

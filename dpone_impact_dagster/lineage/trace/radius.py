@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster.dialects.names import split_name
 from dpone_impact_dagster.lineage.graph import Graph
-from dpone_impact_dagster.lineage.names import Name, from_text, split_name
+from dpone_impact_dagster.lineage.names import Name, from_text
 from dpone_impact_dagster.lineage.nodes import Node, Storage
 from dpone_impact_dagster.lineage.trace.assessment import Assessment
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
@@ -27,9 +28,9 @@ from dpone_impact_dagster.model.blast_radius import (
 )
 from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.settings import suggestion
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
+from dpone_impact_dagster.model.wording import suggestion
 
 # An unknown consumer may be a broken one, so it outranks one that only changes.
 _GRAVITY = {Effect.BREAKS: 0, Effect.UNKNOWN: 1, Effect.CHANGES: 2}
@@ -56,8 +57,9 @@ def readers(graph: Graph, name: str) -> BlastRadius:
     radius = _Trace(graph, [_Subject(0, change, table, str(shown))]).result()
     known = [name.lower() for name in graph.queries.listed_columns(table)]
     if column and known and column.lower() not in known:
-        message = f"The catalog has no column {column} in {shown}. {suggestion(column, known)}"
-        unknown = Finding("schema_impact.column_unknown", message)
+        unknown = Code.COLUMN_UNKNOWN.finding(
+            column=column, table=shown, hint=suggestion(column, known)
+        )
         return replace(radius, notices=(unknown, *radius.notices))
     return radius
 
@@ -211,9 +213,10 @@ class _Trace:
 
     def _writers(self) -> Iterator[Bystander]:
         for _, change, name, label in self._subjects:
-            for node in self._graph.writers_of(name) if change.fails_writers else ():
-                if node.storage is Storage.TABLE:
-                    yield _bystander(node, label, f"writes {label}: {change.summary}")
+            if change.fails_writers:
+                for node in self._graph.writers_of(name):
+                    if node.storage is Storage.TABLE:
+                        yield _bystander(node, label, f"writes {label}: {change.summary}")
 
     def _logged_readers(self) -> Iterator[Bystander]:
         for table, reader in (entry for s in self._graph.evidence for entry in s.query_log):

@@ -7,14 +7,15 @@ import dagster as dg
 
 from dpone_impact_dagster.conform import Layout
 from dpone_impact_dagster.conform.column_types import column_type
-from dpone_impact_dagster.conform.increments import NOT_APPLIED, conformed_layout, load_new_rows
 from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
+from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.instance import step_gate
 from dpone_impact_dagster.orchestration.table_assets import TableAssets
-from dpone_impact_dagster.project.connections import opened
 
 
 def conformed_definitions(deployment: Deployment, assets: TableAssets, cron: str) -> dg.Definitions:
@@ -30,7 +31,7 @@ def conformed_definitions(deployment: Deployment, assets: TableAssets, cron: str
 
 
 def _asset(deployment: Deployment, assets: TableAssets, path: Path) -> dg.AssetsDefinition:
-    home, layout = conformed_layout(deployment.project(), path)
+    layout = Gate(deployment.project()).contracts.remedies.layout(path)
     spec = layout.spec
     raw = {
         position: assets.key_of(version.source)
@@ -50,7 +51,7 @@ def _asset(deployment: Deployment, assets: TableAssets, path: Path) -> dg.Assets
                 deps=list(dict.fromkeys(raw.values())),
                 description=spec.served,
                 group_name="conformed",
-                kinds={home.target.type},
+                kinds={spec.dialect.engine},
                 metadata=_catalog(layout, raw),
                 skippable=True,
             )
@@ -58,13 +59,11 @@ def _asset(deployment: Deployment, assets: TableAssets, path: Path) -> dg.Assets
         required_resource_keys=deployment.resource_keys,
     )
     def conformed_table(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-        with deployment.working(context) as bench:
-            home, current = conformed_layout(bench.project, path)
+        with step_gate(deployment, context) as gate:
             try:
-                with opened(bench.project, home.name, home.target) as target:
-                    added = load_new_rows(target, current)
+                added = gate.contracts.remedies.load(path)
             except Refusal as refusal:
-                if refusal.code != NOT_APPLIED:
+                if not refusal.finding.has(Code.CONFORM_NOT_APPLIED):
                     raise
                 context.log.warning(str(refusal))
                 return

@@ -1,22 +1,24 @@
 """The `approval` asset, and the jobs that reject, revoke and acknowledge."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import dagster as dg
 
-from dpone_impact_dagster.gate import decisions as deciding
-from dpone_impact_dagster.gate.notices import announce
-from dpone_impact_dagster.gate.proposals import Proposal
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.gate.verdicts import verdict_on
-from dpone_impact_dagster.impact.decisions import Approval
+from dpone_impact_dagster.gate import Seen, Terms
+from dpone_impact_dagster.impact.decisions import Approval, ResponseKind
 from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.model.findings import sentences
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.orchestration import metadata
-from dpone_impact_dagster.orchestration.assets.review import Result, published_plan
-from dpone_impact_dagster.orchestration.deployment import Deployment, Step, failure, proposal_of
-from dpone_impact_dagster.orchestration.materialized import DIGESTS
+from dpone_impact_dagster.orchestration.assets.review import reviewed
+from dpone_impact_dagster.orchestration.deployment import (
+    Deployment,
+    StepContext,
+    failure,
+    proposal_of,
+)
+from dpone_impact_dagster.orchestration.instance import DIGESTS, step_gate
+from dpone_impact_dagster.report.links import OBJECTION_PRIORITY
 
 # A run with this tag materializes approvals that exist already, or that policy grants.
 ADOPT_TAG = "dpone-impact/adopt"
@@ -46,28 +48,28 @@ class ResponseConfig(dg.Config):
 
 
 def approval_asset(deployment: Deployment) -> dg.AssetsDefinition:
-    @deployment.asset("approval", after=["gate_verdict"], output_required=False)
-    def approval(context: dg.AssetExecutionContext, config: ApprovalConfig) -> Iterator[Result]:
+    @deployment.asset("approval", after="gate_verdict")
+    def approval(
+        context: dg.AssetExecutionContext, config: ApprovalConfig
+    ) -> Iterator[dg.MaterializeResult[None]]:
         """A person's approval of one exact plan. Use the link on gate_verdict."""
-        with deployment.working(context) as bench:
-            proposal = proposal_of(context, bench)
-            plan = published_plan(context, deployment, bench, proposal)
+        with step_gate(deployment, context) as gate:
+            proposal, approvals = proposal_of(context, gate), []
             if config.decision:
                 _require_a_person(context)
-                approvals = [_decided(bench, proposal, plan, config.decision)]
+                given, review = gate.approve(proposal, *_translated(config.decision))
+                if review.unrecorded:
+                    raise failure(review.unrecorded.message)
+                approvals = [given]
             elif ADOPT_TAG in context.run.tags:
-                shown = deployment.materialized(context.instance).of(proposal.name)
-                approvals = [a for a in _adoptable(bench, proposal, plan) if a.digest not in shown]
+                review = reviewed(context, deployment, gate, proposal)
+                approvals = gate.adopt(review)
             else:
-                link = deployment.launchpad(context, bench.project.dagster_url).approve(plan)
+                launchpad = deployment.launchpad(context, gate.project.dagster_url)
+                link = launchpad.approve(gate.details(proposal, None).plan)
                 context.log.info(f"Nothing was approved. To approve, open {link}")
-                return
-            for one in approvals:
-                deciding.keep_approval(bench, proposal.name, one)
-                if one.emergency:
-                    announce(bench, proposal, plan, "emergency", f"{one.approved_by}: {one.reason}")
         if approvals:
-            yield dg.MaterializeResult(metadata=_described(plan, approvals))
+            yield dg.MaterializeResult(metadata=_described(review.plan, approvals))
 
     return approval
 
@@ -85,7 +87,7 @@ def response_jobs(deployment: Deployment) -> list[dg.JobDefinition]:
 def _response_job(
     deployment: Deployment,
     verb: str,
-    kind: Literal["rejected", "revoked", "acknowledged"],
+    kind: ResponseKind,
     description: str,
 ) -> dg.JobDefinition:
     @dg.op(
@@ -95,13 +97,11 @@ def _response_job(
     )
     def respond(context: dg.OpExecutionContext, config: ResponseConfig) -> None:
         _require_a_person(context)
-        with deployment.working(context) as bench:
-            proposal = proposal_of(context, bench)
-            if config.pack_id != proposal.pack_id:
-                raise failure(f"{proposal.name} has been edited. Use the link on its new verdict.")
-            if kind == "revoked" and not deciding.has_decided(bench, proposal.pack_id, config.by):
-                raise failure(f"{config.by} has no decision on {proposal.name} to revoke.")
-            deciding.respond(bench, proposal, kind, config.by, config.reason)
+        with step_gate(deployment, context) as gate:
+            proposal = proposal_of(context, gate)
+            _, doubts = gate.respond(proposal, kind, config.by, config.reason, config.pack_id)
+        if doubts:
+            raise failure(sentences(doubts))
         facts = {f"{kind}_by": config.by, "reason": config.reason}
         context.log_event(
             dg.AssetObservation(deployment.key("approval"), partition=proposal.name, metadata=facts)
@@ -112,6 +112,7 @@ def _response_job(
         description=description,
         partitions_def=deployment.partitions,
         executor_def=dg.in_process_executor,
+        tags={"dagster/priority": OBJECTION_PRIORITY},
     )
     def job() -> None:
         respond()
@@ -119,7 +120,7 @@ def _response_job(
     return job
 
 
-def _require_a_person(step: Step) -> None:
+def _require_a_person(step: StepContext) -> None:
     if "dagster/backfill" in step.run.tags or step.run.parent_run_id:
         raise failure(
             "A backfill or a re-execution would repeat a decision that nobody has just made. "
@@ -127,11 +128,8 @@ def _require_a_person(step: Step) -> None:
         )
 
 
-def _decided(bench: Workbench, proposal: Proposal, plan: Plan, decision: Decision) -> Approval:
-    if (stage := bench.stage(proposal)).finished:
-        raise failure(f"{proposal.name} is {stage}, so there is nothing to approve.")
-    deciding.require_seen(bench, plan, decision.pack_id, decision.impact_plan_id)
-    terms = deciding.Terms(
+def _translated(decision: Decision) -> tuple[Terms, Seen]:
+    terms = Terms(
         by=decision.approved_by,
         risks=tuple(decision.risks or ()),
         expires=decision.expires,
@@ -141,14 +139,7 @@ def _decided(bench: Workbench, proposal: Proposal, plan: Plan, decision: Decisio
         emergency=decision.emergency,
         reason=decision.reason,
     )
-    return deciding.draft_approval(bench, proposal, plan, terms)
-
-
-def _adoptable(bench: Workbench, proposal: Proposal, plan: Plan) -> Sequence[Approval]:
-    verdict = verdict_on(bench, proposal, plan)
-    if deciding.deserves_automatic_approval(bench, proposal, plan, verdict):
-        return [deciding.automatic_approval(bench, plan)]
-    return verdict.approvals
+    return terms, Seen(plan_id=decision.impact_plan_id, pack_id=decision.pack_id)
 
 
 def _described(plan: Plan, approvals: Sequence[Approval]) -> metadata.Metadata:

@@ -8,23 +8,21 @@ from typing import Any
 
 import dagster as dg
 
+from dpone_impact_dagster.contracts.checks import Check, declared_checks
 from dpone_impact_dagster.contracts.contract import Contract, Table
 from dpone_impact_dagster.contracts.evolution.diff import RETIRED
-from dpone_impact_dagster.contracts.zones import SQL_ENGINES
-from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.gate.contracts.checks import Inspection, TableReport, stops_the_run
-from dpone_impact_dagster.gate.contracts.registry import book_of, home_of_step
-from dpone_impact_dagster.gate.service import Workbench
-from dpone_impact_dagster.model.errors import ImpactError, InputError
+from dpone_impact_dagster.dialects.registry import SQL_ENGINES
+from dpone_impact_dagster.gate import Gate, Inspection
+from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.orchestration.deployment import Deployment, failure
-from dpone_impact_dagster.orchestration.sensors.aftermath import recent_applies
+from dpone_impact_dagster.orchestration.instance import step_gate
 from dpone_impact_dagster.orchestration.table_assets import TableAssets
-from dpone_impact_dagster.project.contracts import Home, contract_in, home_of
+from dpone_impact_dagster.project.contracts import contract_in, contract_target
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.quality.actions import STOPS
-from dpone_impact_dagster.quality.checks import Check, declared_checks
+from dpone_impact_dagster.quality.reports import TableReport, stops_the_run
 from dpone_impact_dagster.quality.runner import Result
 from dpone_impact_dagster.report.page import one_line
 
@@ -37,7 +35,7 @@ class _Watched:
 
     contract: Contract
     table: Table
-    home: Home
+
     place: TableName
     asset: dg.AssetKey
     checks: dict[str, Check]
@@ -50,7 +48,7 @@ class _Watched:
 def quality_definitions(deployment: Deployment, assets: TableAssets, cron: str) -> dg.Definitions:
     """The checks, a job for them, its schedule, and a sensor that runs it after an apply."""
     project = deployment.project()
-    watched = list(_watched(Workbench(project), assets)) if project.config.contracts else []
+    watched = list(_watched(Gate(project), assets)) if project.config.contracts else []
     if not watched:
         return dg.Definitions()
     checks = [_asset_checks(deployment, one) for one in watched]
@@ -79,14 +77,13 @@ def check_load(
         environment: One of the project's environments.
     """
     try:
-        bench = Workbench(Project.at(Path(project), environment))
-        promised = contract_in(bench.project.path(str(contract)))
-        home = home_of(bench.project, promised)
-        inspection = Inspection(bench=bench, contract=promised, home=home, execute=True)
-        first, *others = inspection.tables(table)
-        if others:
-            raise InputError(f"{contract} has several tables. Say which one is staged.")
-        report = inspection.check(first, dialect_for(home.target.type).table(staging.split(".")))
+        gate = Gate(Project.at(Path(project), environment))
+        promised = contract_in(gate.project.path(str(contract)))
+        target = contract_target(gate.project, promised)
+        inspection = Inspection(
+            contract=promised, target=target, table=table, staging=staging, execute=True
+        )
+        [report] = gate.contracts.checks.run(inspection)
     except ImpactError as error:
         raise failure(str(error), {"code": error.code}) from None
     if report.in_breach:
@@ -96,15 +93,13 @@ def check_load(
         raise failure(f"The load in {staging} is {report.load}. {'; '.join(found)}")
 
 
-def _watched(bench: Workbench, assets: TableAssets) -> Iterator[_Watched]:
+def _watched(gate: Gate, assets: TableAssets) -> Iterator[_Watched]:
     taken: set[dg.AssetCheckKey] = set()
-    for chain in book_of(bench).chains:
-        contract = chain.current
-        home = home_of_step(bench, chain.file, contract)
-        if home.target.type not in SQL_ENGINES or contract.is_draft or contract.status == RETIRED:
+    for contract, target in gate.contracts.in_force():
+        if target.type not in SQL_ENGINES or contract.is_draft or contract.status == RETIRED:
             continue
         for table in contract.tables:
-            place = contract.location(table, home.target.type, bench.project.environment)
+            place = contract.location(table, target.type, gate.project.environment)
             named = table.custom.get("dagsterassetkey")
             asset = dg.AssetKey.from_user_string(str(named)) if named else assets.key_of(place)
             checks = {}
@@ -114,7 +109,7 @@ def _watched(bench: Workbench, assets: TableAssets) -> Iterator[_Watched]:
                     name += "_" + short(fingerprint([contract.id, table.name, check.id]))
                 taken.add(dg.AssetCheckKey(asset, name))
                 checks[name] = check
-            yield _Watched(contract, table, home, place, asset, checks)
+            yield _Watched(contract, table, place, asset, checks)
 
 
 def _asset_checks(deployment: Deployment, watched: _Watched) -> dg.AssetChecksDefinition:
@@ -135,12 +130,13 @@ def _asset_checks(deployment: Deployment, watched: _Watched) -> dg.AssetChecksDe
         can_subset=True,
     )
     def contract_checks(context: dg.AssetCheckExecutionContext) -> Iterable[dg.AssetCheckResult]:
-        with deployment.working(context.op_execution_context) as bench:
-            report = _inspect(bench, watched)
+        with step_gate(deployment, context.op_execution_context) as gate:
+            report = _inspect(gate, watched)
         results = {result.check.id: result for result in report.results} if report else {}
-        for taken in report.actions if report else ():
-            log = context.log.error if taken.status == "failed" else context.log.info
-            log(one_line(f"{taken.action} for {', '.join(taken.checks)}: {taken.message}"))
+        if report:
+            for taken in report.actions:
+                log = context.log.error if taken.status == "failed" else context.log.info
+                log(one_line(f"{taken.action} for {', '.join(taken.checks)}: {taken.message}"))
         for name, check in watched.checks.items():
             result = results.pop(check.id, None) or Result(check, "not_run", _RELOAD)
             if dg.AssetCheckKey(watched.asset, name) in context.selected_asset_check_keys:
@@ -152,14 +148,15 @@ def _asset_checks(deployment: Deployment, watched: _Watched) -> dg.AssetChecksDe
     return contract_checks
 
 
-def _inspect(bench: Workbench, watched: _Watched) -> TableReport | None:
+def _inspect(gate: Gate, watched: _Watched) -> TableReport | None:
     """With the version that is in force now, which may be newer than the definitions."""
-    for chain in book_of(bench).chains:
-        if chain.current.id == watched.contract.id and chain.current.status != RETIRED:
-            table = next((t for t in chain.current.tables if t.name == watched.table.name), None)
-            home = home_of_step(bench, chain.file, chain.current)
-            inspection = Inspection(bench=bench, contract=chain.current, home=home, execute=True)
-            return inspection.check(table) if table else None
+    for contract, target in gate.contracts.in_force():
+        is_current = contract.id == watched.contract.id and contract.status != RETIRED
+        if is_current and any(table.name == watched.table.name for table in contract.tables):
+            inspection = Inspection(
+                contract=contract, target=target, table=watched.table.name, execute=True
+            )
+            return gate.contracts.checks.run(inspection)[0]
     return None
 
 
@@ -185,16 +182,11 @@ def _shown(
 
 
 def _after_apply(deployment: Deployment, job: Any, watched: list[_Watched]) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=deployment.name("contract_check_sensor"),
-        job=job,
-        minimum_interval_seconds=deployment.sensor_interval,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @deployment.sensor("contract_check_sensor", job)
     def contract_check_sensor() -> list[dg.RunRequest]:
         """Checks a contracted table once after each migration that changed it."""
         requests = []
-        for run_key, plan in recent_applies(Workbench(deployment.project())):
+        for run_key, plan in Gate(deployment.project()).releases.recent_applies():
             changed = [TableName(s.dataset.table, s.dataset.schema) for s in plan.subjects]
             if keys := [k for w in watched if any(map(w.place.may_be, changed)) for k in w.keys]:
                 requests.append(dg.RunRequest(run_key=run_key, asset_check_keys=keys))

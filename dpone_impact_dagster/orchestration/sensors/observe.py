@@ -2,16 +2,12 @@
 
 import dagster as dg
 
-from dpone_impact_dagster.gate.ordering import unfinished
-from dpone_impact_dagster.gate.verdicts import observe, verdict_on
-from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.gate import Gate, MigrationStatus, Proposal, State
+from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.orchestration import metadata
-from dpone_impact_dagster.orchestration.assets.review import (
-    published_plan,
-    refresh_snapshots,
-    tell_owners,
-)
-from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.assets.review import reviewed
+from dpone_impact_dagster.orchestration.deployment import Deployment, StepContext
+from dpone_impact_dagster.orchestration.instance import step_gate
 from dpone_impact_dagster.report.page import Listing
 from dpone_impact_dagster.report.review import harm
 
@@ -23,34 +19,59 @@ def observe_schedule(deployment: Deployment, cron: str) -> dg.ScheduleDefinition
         out=dg.Out(dg.Nothing),
     )
     def observe_pending(context: dg.OpExecutionContext) -> None:
-        rows, proposals = [], []
-        with deployment.working(context) as bench:
-            for file in unfinished(bench):
-                try:
-                    proposals.append(bench.proposal(file))
-                except InputError as error:
-                    context.log.error(str(error))
-                    rows.append((file.name, "unreadable", "", str(error)))
-            refresh_snapshots(context, deployment, bench, proposals)
-            for proposal in proposals:
-                plan = published_plan(context, deployment, bench, proposal)
-                verdict = verdict_on(bench, proposal, plan)
-                observe(bench, plan, verdict)
-                tell_owners(context, deployment, bench, proposal, plan)
-                why = metadata.findings(verdict.blockers + verdict.would_block)
-                rows.append((proposal.name, "block" if why else "allow", harm(plan), why))
-        seen = metadata.table(Listing("", ("Migration", "The gate would", "Impact", "Why"), rows))
-        context.add_output_metadata({"pending": len(rows), "migrations": seen})
+        with step_gate(deployment, context) as gate:
+            # An abandoned migration is shown for as long as its file is there.
+            statuses = [status for status in gate.statuses.all() if not status.stage.is_applied]
+            judged = [
+                s.migration
+                for s in statuses
+                if s.state not in (State.UNREADABLE, State.DELETED, State.ABANDONED)
+            ]
+            proposals = {
+                name: gate.proposals.read(gate.project.migrations()[name]) for name in judged
+            }
+            for unread in gate.sources.refresh(list(proposals.values())):
+                context.log.warning(unread.message)
+            rows = [
+                _row(context, deployment, gate, status, proposals.get(status.migration))
+                for status in statuses
+            ]
+        seen = metadata.table(
+            Listing("", ("Migration", "State", "The gate would", "Impact", "Why"), rows)
+        )
+        pending = sum(not status.stage.finished for status in statuses)
+        context.add_output_metadata({"pending": pending, "migrations": seen})
 
     @dg.job(name=deployment.name("observe_job"), executor_def=dg.in_process_executor)
     def observe_job() -> None:
         """Plan every pending migration, and record what the gate would say."""
         observe_pending()
 
-    return dg.ScheduleDefinition(
-        name=deployment.name("observe_schedule"),
-        job=observe_job,
-        cron_schedule=cron,
-        execution_timezone="UTC",
-        default_status=dg.DefaultScheduleStatus.RUNNING,
+    return deployment.schedule("observe", observe_job, cron)
+
+
+def _row(
+    step: StepContext,
+    deployment: Deployment,
+    gate: Gate,
+    status: MigrationStatus,
+    proposal: Proposal | None,
+) -> tuple[str, ...]:
+    name, state = status.migration, status.state.value
+    if proposal is None:
+        return name, state, state, "", metadata.findings(status.notes)
+    try:
+        review = reviewed(step, deployment, gate, proposal)
+        verdict = gate.announce(review)
+    except ImpactError as error:
+        step.log.error(f"{name}: {error}")
+        return name, state, "fail", "", str(error)
+    blockers = verdict.blockers + verdict.would_block
+    would = "block" if blockers else "wait" if review.verdict.holds else "allow"
+    return (
+        name,
+        state,
+        would,
+        harm(review.plan),
+        metadata.findings((*blockers, *verdict.holds, *status.notes)),
     )

@@ -2,10 +2,9 @@
 
 import dagster as dg
 
-from dpone_impact_dagster.gate.service import Workbench
+from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.host import Host
-from dpone_impact_dagster.orchestration.sensors.aftermath import recent_applies
 
 
 def rebuild_sensor(deployment: Deployment, selection: str) -> dg.SensorDefinition:
@@ -15,15 +14,10 @@ def rebuild_sensor(deployment: Deployment, selection: str) -> dg.SensorDefinitio
         description="Rebuild the assets that an applied migration has impacted.",
     )
 
-    @dg.sensor(
-        name=deployment.name("rebuild_sensor"),
-        job=job,
-        minimum_interval_seconds=deployment.sensor_interval,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @deployment.sensor("rebuild_sensor", job)
     def rebuild(context: dg.SensorEvaluationContext) -> list[dg.RunRequest]:
         """Runs the impacted assets once after each apply."""
-        applies = list(recent_applies(Workbench(deployment.project())))
+        applies = list(Gate(deployment.project()).releases.recent_applies())
         if not (applies and (repository := context.repository_def)):
             return []
         host, requests = Host(repository, deployment), []

@@ -12,7 +12,8 @@ from typing import Any
 from dpone_impact_dagster.model.errors import MissingExtraError
 from dpone_impact_dagster.targets.clickhouse.client import Client
 from dpone_impact_dagster.targets.connection import Connection
-from dpone_impact_dagster.targets.target import Fault, Row, SqlError
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.target import Row
 
 
 class ChildClient:

@@ -14,16 +14,22 @@ from clickhouse_connect.driver import exceptions
 from dpone_impact_dagster.model.errors import MissingExtraError
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free
-from dpone_impact_dagster.targets.target import Fault, Row, SqlError
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.target import Row
 
 # The driver logs, to standard error by default, what it then raises.
 logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
 
+# By ClickHouse's error code.
 _FAULTS = {
-    "DEADLOCK_AVOIDED": Fault.BUSY,
-    "SESSION_IS_LOCKED": Fault.BUSY,
-    "QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING": Fault.BUSY,
-    "ACCESS_DENIED": Fault.DENIED,
+    62: Fault.SYNTAX,
+    497: Fault.DENIED,
+    # DEADLOCK_AVOIDED, SESSION_IS_LOCKED, QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
+    **dict.fromkeys((473, 373, 216), Fault.BUSY),
+    # TIMEOUT_EXCEEDED, TOO_SLOW, SOCKET_TIMEOUT
+    **dict.fromkeys((159, 160, 209), Fault.TIMED_OUT),
+    # The limits on rows, bytes, queries, memory and disk, and QUERY_WAS_CANCELLED
+    **dict.fromkeys((158, 307, 396, 202, 241, 243, 394), Fault.EXHAUSTED),
 }
 _HELD = re.compile("Cannot lock file|already initialized|Error initializing EmbeddedServer")
 _USE = re.compile(r"\s*USE\b", re.IGNORECASE)
@@ -103,10 +109,9 @@ class Client:
         except (exceptions.ClickHouseError, exceptions.StreamFailureError, OSError) as error:
             text = self._connection.redact(str(error))
             # Without ClickHouse's own error code the answer is not from it, but from the network.
-            if match := re.search(r"Code: \d+\. (?:DB::\w+: )?(.*)", text, re.DOTALL):
-                message = re.sub(r" \((version|for url) .*", "", match[1], flags=re.DOTALL).strip()
-                name = getattr(error, "name", None) or ""
-                raise SqlError(message, _FAULTS.get(name, Fault.REJECTED)) from None
+            if match := re.search(r"Code: (\d+)\. (?:DB::\w+: )?(.*)", text, re.DOTALL):
+                message = re.sub(r" \((version|for url) .*", "", match[2], flags=re.DOTALL).strip()
+                raise SqlError(message, _FAULTS.get(int(match[1]), Fault.REJECTED)) from None
             raise SqlError(text, Fault.REJECTED if self._connection.path else Fault.LOST) from None
 
     def query(self, sql: str) -> list[Row]:

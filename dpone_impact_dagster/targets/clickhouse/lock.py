@@ -6,7 +6,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, SqlError, Target, lock_held, poll
+from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.targets.errors import SqlError
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Target, lock_held, poll
 
 # Statements of a migration carry a query id that starts so.
 STATEMENT_ID = "dpone-impact-"
@@ -40,22 +42,14 @@ class TableLock:
 
     def check(self) -> None:
         if self._ours and self._holder() != self._ours:
-            raise Refusal(
-                "The lock was taken from this applier by `dpone-impact unlock`, so it stopped "
-                "between two steps. Apply again to go on.",
-                code="lock_lost",
-                transient=True,
-            )
+            raise Refusal(Code.LOCK_TAKEN.finding(), transient=True)
 
     def force(self) -> str:
         if (holder := self._holder()) is None:
             return "Nothing to unlock: no applier holds this target's lock."
         if running := running_statements(self._target):
             raise Refusal(
-                f"A statement of the lock's holder ({holder}) is still running, so the lock was "
-                f"kept. Wait for it, or end it with KILL QUERY WHERE query_id = '{running[0]}'.",
-                code="lock_held",
-                transient=True,
+                Code.LOCK_HOLDER_RUNNING.finding(holder=holder, query_id=running[0]), transient=True
             )
         self._drop()
         return f"Freed the lock held by {holder}."

@@ -13,8 +13,9 @@ from dpone_impact_dagster.targets.clickhouse.child import ChildClient
 from dpone_impact_dagster.targets.clickhouse.client import Client
 from dpone_impact_dagster.targets.clickhouse.session import ClickHouseTarget
 from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.errors import Fault, SqlError
 from dpone_impact_dagster.targets.samples import copy_samples, named_in
-from dpone_impact_dagster.targets.target import Fault, Row, Scratch, SqlError
+from dpone_impact_dagster.targets.target import Row, Scratch
 
 _LOCAL_ENGINE = re.compile(
     r"\w*MergeTree|Memory|(Tiny|Stripe)?Log|Null|Set|Join|Merge|Buffer|Atomic"

@@ -8,28 +8,24 @@ from contextlib import AbstractContextManager, closing
 
 from dpone_impact_dagster.dialects import tokenize
 from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.clickhouse import catalog
+from dpone_impact_dagster.targets.clickhouse.casts import ClickHouseCasts
 from dpone_impact_dagster.targets.clickhouse.client import Client
 from dpone_impact_dagster.targets.clickhouse.lock import STATEMENT_ID, TableLock, running_statements
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import thread_lock
-from dpone_impact_dagster.targets.target import (
-    Fault,
-    Row,
-    Scratch,
-    SqlError,
-    TableState,
-    Target,
-    poll,
-)
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.target import Move, Row, Scratch, TableState, Target, poll
 
 _SPREADS = re.compile(r"\bON CLUSTER (?![.=])|\bENGINE (?:= )?(?:REPLICATED|SHARED)\w*")
 
 
 class ClickHouseTarget(Target):
     transactional = False
+    cast_checks = ClickHouseCasts
     ledger_options = "ENGINE = MergeTree SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
 
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
@@ -86,7 +82,25 @@ class ClickHouseTarget(Target):
 
     def create_schema(self, table: TableName) -> None:
         if not self.observe(TableName(EVERY_TABLE, table.schema)):
-            self.execute(f"CREATE DATABASE IF NOT EXISTS {self.dialect.quote(table.schema)}")
+            self.execute(self.dialect.create_schema(table))
+
+    def move_rows(self, move: Move) -> None:
+        side = self.dialect.quote_table(self.locate(move.side))
+        self.execute(
+            f"INSERT INTO {side} SELECT {move.values} FROM {move.source} WHERE {move.condition}"
+        )
+        # There is no transaction here, so only what the side table holds is deleted.
+        row = f"sipHash128(toString(tuple({move.columns})))"
+        copied = f"SELECT {row} FROM {side} WHERE {move.batch}"
+        self.execute(f"ALTER TABLE {move.source} DELETE WHERE {row} IN ({copied})")
+
+    def agree(self, one: str, other: str) -> bool:
+        # dpone's checks return a hash for every row, which need not cross the network.
+        summary = f"SELECT count(), sum({self.row_hash(['*'])}) FROM"
+        try:
+            return self.query(f"{summary} ({one}\n)") == self.query(f"{summary} ({other}\n)")
+        except SqlError:  # The query as written gives the better message.
+            return False
 
     def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
         from dpone_impact_dagster.targets.clickhouse.scratch import scratch_copy  # it subclasses us
@@ -102,18 +116,9 @@ class ClickHouseTarget(Target):
                 return
         [(host,)] = self.query("SELECT hostName()")
         if named is None:
-            raise Refusal(
-                f"This migration reaches other replicas ({spreading[0]}), but the lock and the "
-                "ledger live on one server, so an applier on another could run it again. Point "
-                f"every applier at this one and add `replicated_host: {host}` to the connection.",
-                code="replicated",
-            )
+            raise Refusal(Code.REPLICATED.finding(spreading=spreading[0], host=host))
         if named != host:
-            raise Refusal(
-                f"The connection names replicated_host {named}, but {host} answered, and the lock "
-                f"and the ledger are not there. Connect to {named} itself, not a load balancer.",
-                code="replicated",
-            )
+            raise Refusal(Code.OTHER_REPLICA.finding(named=named, host=host))
 
     def _spreading_clause(self, sql: str) -> str | None:
         # Strings and quoted names have no key, so what they hold is not taken for a clause.

@@ -9,16 +9,20 @@ import duckdb
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.duckdb.casts import DuckDBCasts
 from dpone_impact_dagster.targets.duckdb.catalog import read_snapshot
 from dpone_impact_dagster.targets.duckdb.scratch import scratch_copy
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free, thread_lock
-from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Fault, Row, Scratch, SqlError, Target
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, Scratch, Target
 
 _HELD = ("Could not set lock", "different configuration", "being used by another process")
 _INDEXED = ("index depends on", "contains duplicates", "duplicate key", "is still referenced")
 
 
 class DuckDBTarget(Target):
+    cast_checks = DuckDBCasts
+
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         super().__init__(connection, read_only=read_only)
         self._file = open_when_free(connection, self._connect)
@@ -46,7 +50,9 @@ class DuckDBTarget(Target):
         try:
             yield
         except duckdb.InterruptException:
-            raise SqlError(f"stopped after the statement_timeout of {limit:g} s") from None
+            raise SqlError(
+                f"stopped after the statement_timeout of {limit:g} s", Fault.TIMED_OUT
+            ) from None
         except duckdb.Error as error:
             raise _translated(error) from None
         finally:
@@ -138,6 +144,8 @@ def _translated(error: duckdb.Error) -> SqlError:
         return SqlError(message, Fault.BUSY)
     if isinstance(error, duckdb.TransactionException) and "onstraint" not in message:
         return SqlError(message, Fault.NEEDS_COMMIT)
+    if isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
+        return SqlError(message, Fault.EXHAUSTED)
     if isinstance(error, duckdb.PermissionException):
         return SqlError(message, Fault.DENIED)
     if "does not exist in the referenced table" in message:

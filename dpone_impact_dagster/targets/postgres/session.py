@@ -8,16 +8,18 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
+from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.postgres.casts import PostgresCasts
 from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
 from dpone_impact_dagster.targets.postgres.scratch import scratch_copy
 from dpone_impact_dagster.targets.target import (
-    Fault,
+    Move,
     Row,
     Scratch,
-    SqlError,
     TableState,
     Target,
     lock_held,
@@ -34,6 +36,9 @@ _FAULTS = {
     "40P01": Fault.BUSY,
     "40001": Fault.BUSY,
     "42501": Fault.DENIED,
+    "42601": Fault.SYNTAX,
+    "57014": Fault.TIMED_OUT,
+    **dict.fromkeys(("53000", "53100", "53200", "53400"), Fault.EXHAUSTED),
     "23503": Fault.DANGLING,
 }
 _ALONE = re.compile(
@@ -43,6 +48,8 @@ _ALONE = re.compile(
 
 
 class PostgresTarget(Target):
+    cast_checks = PostgresCasts
+
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         super().__init__(connection, read_only=read_only)
         self._session = self._connect()
@@ -163,22 +170,14 @@ class PostgresTarget(Target):
 
     def check_lock(self) -> None:
         if self._locked and [pid for pid, _ in self._holders()] != [self._pid()]:
-            raise Refusal(
-                "This session no longer holds the applier's lock, so it stopped between two steps. "
-                "Connect to PostgreSQL itself, not through a transaction pooler, and apply again.",
-                code="lock_lost",
-            )
+            raise Refusal(Code.LOCK_LOST.finding())
 
     def _pid(self) -> int:
         return int(self.query("SELECT pg_backend_pid()")[0][0])
 
     def unlock(self) -> str:
         for pid, holder in self._holders():
-            raise Refusal(
-                f"The lock is held by a session that is still connected: {holder}. PostgreSQL "
-                f"frees it when that ends. If it is dead: SELECT pg_terminate_backend({pid})",
-                code="lock_held",
-            )
+            raise Refusal(Code.LOCK_HOLDER_CONNECTED.finding(holder=holder, pid=pid))
         return "Nothing to unlock: no applier holds this target's lock."
 
     def _oid(self, table: TableName) -> str:
@@ -210,6 +209,24 @@ class PostgresTarget(Target):
                 " AND (relhastriggers OR relhasrules OR relhassubclass OR relispartition)"
             )
         )
+
+    def delete_cascades_to(self, table: TableName) -> str | None:
+        children = self.query(
+            "SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'f'"
+            f" AND confdeltype IN ('c', 'n', 'd') AND confrelid = {self._oid(table)}"
+        )
+        return children[0][0] if children else None
+
+    def move_rows(self, move: Move) -> None:
+        # One statement, so that a row which arrives meanwhile is not deleted uncopied.
+        self.execute(
+            f"WITH moved AS (DELETE FROM {move.source} WHERE {move.condition}"
+            f" RETURNING {move.columns})"
+            f" INSERT INTO {self.dialect.quote_table(move.side)} SELECT {move.values} FROM moved"
+        )
+
+    def drop_invalid_index(self, index: TableName) -> None:
+        self.execute(f"DROP INDEX CONCURRENTLY {self.dialect.quote_table(index)}")
 
     def hides_rows(self, table: TableName) -> bool:
         return bool(self.query(f"SELECT row_security_active({self._oid(table)})")[0][0])

@@ -19,17 +19,17 @@ from dpone_impact_dagster.contracts.contract import (
     plain,
     walk,
 )
-from dpone_impact_dagster.contracts.thresholds import NONE_AT_ALL, as_number
-from dpone_impact_dagster.contracts.units import read_period
-from dpone_impact_dagster.dialects.value_types import Kind
-from dpone_impact_dagster.model.settings import suggestion
-from dpone_impact_dagster.quality.dimensions import (
+from dpone_impact_dagster.contracts.dimensions import (
     Action,
     Dimension,
     action_named,
     action_words,
     dimension_named,
 )
+from dpone_impact_dagster.contracts.thresholds import NONE_AT_ALL, as_number
+from dpone_impact_dagster.dialects.types import Kind
+from dpone_impact_dagster.model.times import read_duration
+from dpone_impact_dagster.model.wording import suggestion
 
 _METRIC_DIMENSIONS = {
     "nullValues": Dimension.COMPLETENESS,
@@ -209,7 +209,7 @@ def _service_levels(contract: Contract, scope: _Scope) -> Iterator[Check]:
             continue
         metric, dimension = _SERVICE_LEVELS[level.name]
         column = level.column or (None if level.element else time_column(scope.table))
-        period, obstacle = read_period(level.value, level.unit), ""
+        period, obstacle = read_duration(level.value, level.unit), ""
         if metric != "availability" and period is None:
             written = f"{level.value} {level.unit}".strip()
             obstacle = f"'{written}' is not a period, such as 4 with 'unit: h'"

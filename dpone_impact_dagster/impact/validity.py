@@ -9,7 +9,7 @@ from dpone_impact_dagster.impact.decisions import Approval, Response
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import Policy, same_person
 from dpone_impact_dagster.impact.staleness import what_changed
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.times import spoken
 
@@ -19,21 +19,21 @@ CLOCK_SKEW = timedelta(minutes=1)
 PlanLookup = Callable[[str], Plan | None]
 
 
-class Standing(Struct, frozen=True):
+class DecisionsInForce(Struct, frozen=True):
     approvals: tuple[Approval, ...]
     rejections: tuple[Response, ...]
     # Why each person's last word, if it was an approval, does not count.
     void: tuple[Finding, ...]
 
 
-def standing(
+def decisions_in_force(
     plan: Plan,
     policy: Policy,
     approvals: Sequence[Approval],
     responses: Sequence[Response],
     now: datetime,
     earlier_plan: PlanLookup,
-) -> Standing:
+) -> DecisionsInForce:
     """The latest decision of each person counts. In a tie, a no wins."""
     flaws = {a: _flaw(a, plan, policy, now, earlier_plan) for a in approvals}
     sound = [approval for approval, flaw in flaws.items() if flaw is None]
@@ -64,7 +64,7 @@ def standing(
             same_person(a.approved_by, rejection.by) and a.approved_at > rejection.at for a in sound
         )
     ]
-    return Standing(tuple(counted), tuple(rejections), tuple(void))
+    return DecisionsInForce(tuple(counted), tuple(rejections), tuple(void))
 
 
 def end_of_life(approval: Approval, policy: Policy) -> datetime:
@@ -72,30 +72,24 @@ def end_of_life(approval: Approval, policy: Policy) -> datetime:
     return min([approval.expires_at, *(approval.approved_at + cap for cap in caps if cap)])
 
 
-def _void(approval: Approval, code: str, problem: str) -> Finding:
-    return Finding(f"schema_impact.{code}", f"The approval by {approval.approved_by} {problem}")
-
-
 def _flaw(
     approval: Approval, plan: Plan, policy: Policy, now: datetime, earlier_plan: PlanLookup
 ) -> Finding | None:
     """What makes this no decision about this plan at all."""
+    by = approval.approved_by
     if (approval.pack_id, approval.impact_plan_id) != (plan.pack_id, plan.impact_plan_id):
         return _stale(approval, plan, earlier_plan(approval.impact_plan_id))
     if approval.approved_at > now + CLOCK_SKEW:
-        problem = f"has approved_at in the future, {spoken(approval.approved_at)}."
-        return _void(approval, "approval_invalid", problem)
+        return Code.APPROVAL_FROM_THE_FUTURE.finding(by=by, at=spoken(approval.approved_at))
     if approval.through_phase not in (None, *plan.phases):
-        problem = (
-            f"has through_phase {approval.through_phase}, and the migration's phases are "
-            f"{', '.join(plan.phases)}."
+        phases = ", ".join(plan.phases)
+        return Code.APPROVAL_PHASE_UNKNOWN.finding(
+            by=by, phase=approval.through_phase, phases=phases
         )
-        return _void(approval, "approval_invalid", problem)
-    if approval.emergency and not may_declare_emergency(approval.approved_by, policy):
-        problem = "claims an emergency, and approval.emergency_approvers does not name them."
-        return _void(approval, "approval_invalid", problem)
+    if approval.emergency and not may_declare_emergency(by, policy):
+        return Code.APPROVAL_NO_EMERGENCY_RIGHT.finding(by=by)
     if approval.emergency and not approval.reason:
-        return _void(approval, "approval_invalid", "claims an emergency and gives no reason.")
+        return Code.APPROVAL_NO_EMERGENCY_REASON.finding(by=by)
     return None
 
 
@@ -105,22 +99,22 @@ def may_declare_emergency(person: str, policy: Policy) -> bool:
 
 def _stale(approval: Approval, plan: Plan, approved: Plan | None) -> Finding:
     if approval.pack_id != plan.pack_id:
-        key, was, now, guess = "pack_id", approval.pack_id, plan.pack_id, "the SQL differs"
+        code, was, now = Code.APPROVAL_FOR_OTHER_SQL, approval.pack_id, plan.pack_id
+        why = "the SQL differs"
     else:
-        key, was, now = "impact_plan_id", approval.impact_plan_id, plan.impact_plan_id
-        guess = "the environment, the policy or the consumers differ"
+        code, was, now = Code.APPROVAL_FOR_OTHER_PLAN, approval.impact_plan_id, plan.impact_plan_id
+        why = "the environment, the policy or the consumers differ"
     if approved and approved.pack_id == approval.pack_id:
-        guess = what_changed(approved, plan)
-    problem = f"is for {key} {short(was)}, and this is {short(now)}: {guess}."
-    return _void(approval, f"approval_{key}_mismatch", f"{problem} Review and approve it again.")
+        why = what_changed(approved, plan)
+    return code.finding(by=approval.approved_by, was=short(was), now=short(now), why=why)
 
 
 def _withdrawal(approval: Approval, objections: Sequence[Response]) -> Finding | None:
     for objection in objections:
         if same_person(objection.by, approval.approved_by) and objection.at >= approval.approved_at:
             reason = f": {objection.reason}" if objection.reason else "."
-            return _void(
-                approval, "approval_revoked", f"was withdrawn on {spoken(objection.at)}{reason}"
+            return Code.APPROVAL_REVOKED.finding(
+                by=approval.approved_by, at=spoken(objection.at), reason=reason
             )
     return None
 
@@ -128,9 +122,9 @@ def _withdrawal(approval: Approval, objections: Sequence[Response]) -> Finding |
 def _lapse(approval: Approval, policy: Policy, now: datetime) -> Finding | None:
     if (end := end_of_life(approval, policy)) <= now:
         capped = ", the longest that policy allows" if end < approval.expires_at else ""
-        problem = f"expired on {spoken(end)}{capped}. Approve it again."
-        return _void(approval, "approval_expired", problem)
+        return Code.APPROVAL_EXPIRED.finding(by=approval.approved_by, at=spoken(end), capped=capped)
     if approval.not_before and now < approval.not_before:
-        problem = f"does not count before {spoken(approval.not_before)}."
-        return _void(approval, "approval_not_yet_valid", problem)
+        return Code.APPROVAL_NOT_YET_VALID.finding(
+            by=approval.approved_by, at=spoken(approval.not_before)
+        )
     return None

@@ -1,0 +1,44 @@
+"""PostgreSQL's spelling."""
+
+from dpone_impact_dagster.dialects.dialect import Dialect
+from dpone_impact_dagster.dialects.types import Kind, ValueType, aliases
+from dpone_impact_dagster.model.tables import TableName
+
+
+class Postgres(Dialect):
+    sqlglot = "postgres"
+    case = "lower"
+    folds_only_ascii = True
+    name_quotes = '"'
+    nested_comments = True
+    default_schema = "public"
+    type_names = aliases(("float", "double"), ("Int8", "bigint"))
+    unlimited_decimals = True
+    pads_short_inserts = True
+    declares_keys = True
+
+    def literal(self, text: str) -> str:
+        if "\\" in text:
+            # An E-string means the same whatever `standard_conforming_strings` says.
+            return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+        return super().literal(text)
+
+    def spell_type(self, value: ValueType) -> str | None:
+        return {Kind.JSON: "JSONB", Kind.BINARY: "BYTEA"}.get(value.kind) or super().spell_type(
+            value
+        )
+
+    def has_zone(self, timestamp: str) -> str:
+        return f"CAST(pg_typeof({timestamp}) AS TEXT) = 'timestamp with time zone'"
+
+    def list_length(self, items: str) -> str:
+        return f"cardinality({items})"
+
+    def distinct_items(self, items: str) -> str:
+        return f"(SELECT count(DISTINCT item) FROM unnest({items}) AS item)"
+
+    def matches(self, text: str, pattern: str) -> str:
+        return f"{text} ~ {self.literal(pattern)}"
+
+    def drop_with_dependents(self, kind: str, table: TableName) -> str:
+        return f"{super().drop_with_dependents(kind, table)} CASCADE"

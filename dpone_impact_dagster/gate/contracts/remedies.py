@@ -1,0 +1,69 @@
+"""Writing the migration that takes consumers across a breaking change, and loading its table."""
+
+from pathlib import Path
+
+from dpone_impact_dagster.changes import is_migration_file
+from dpone_impact_dagster.conform.increments import Increment, load_new_rows
+from dpone_impact_dagster.conform.layout import Layout, lay_out
+from dpone_impact_dagster.conform.remedies import (
+    Remedy,
+    remedy_of_changes,
+    remedy_of_spec,
+    spec_of_versions,
+)
+from dpone_impact_dagster.conform.spec import Strategy, read_spec, sql_dialect
+from dpone_impact_dagster.contracts.odcs.reading import is_contract_file
+from dpone_impact_dagster.gate.contracts.registry import ContractProposal
+from dpone_impact_dagster.gate.proposal import Hints
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.model.documents import read_bytes
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.tables import TableName, TableShape
+from dpone_impact_dagster.project.config import ProjectTarget
+from dpone_impact_dagster.project.connections import connect, listed_target, sole_target
+from dpone_impact_dagster.project.project import Project
+
+
+class Remedies:
+    def __init__(self, project: Project, proposals: Proposals) -> None:
+        self._project, self._proposals = project, proposals
+
+    def write(self, path: Path, hints: Hints) -> Remedy:
+        """`path` is a conform spec, a contract's new version, or a migration to rewrite."""
+        read_bytes(path)
+        if not (is_contract_file(path) or is_migration_file(path)):
+            return remedy_of_spec(read_spec(path, hints.engine or self._target(path).type))
+        proposal = self._proposals.read(self._project.locate(path), hints)
+        dialect, pack = sql_dialect(proposal.migration.engine), proposal.migration.pack
+        if isinstance(proposal, ContractProposal):
+            old, new = proposal.revision.old, proposal.revision.new
+            if not (old and new):
+                raise InputError(f"{path} has no earlier version that it could be conformed with")
+            return remedy_of_spec(spec_of_versions(old, new, dialect, path))
+
+        def shape_of(table: TableName) -> TableShape | None:
+            if pack and pack.actual:
+                return pack.actual
+            with connect(self._project, proposal.target, read_only=True) as database:
+                return database.shape(table)
+
+        return remedy_of_changes(proposal.name, proposal.changes, dialect, shape_of)
+
+    def layout(self, path: Path) -> Layout:
+        spec = read_spec(path, self._target(path).type)
+        if spec.strategy == Strategy.EXPAND_CONTRACT:
+            raise InputError(
+                f"{path}: expand_contract makes no table, so it is not for 'conformed'"
+            )
+        return lay_out(spec)
+
+    def load(self, path: Path) -> Increment:
+        """Add the raw rows that have arrived since the last load."""
+        layout = self.layout(path)
+        with connect(self._project, self._target(path)) as database:
+            return load_new_rows(database, layout)
+
+    def _target(self, spec: Path) -> ProjectTarget:
+        return listed_target(self._project, "conformed", spec) or sole_target(
+            self._project, (), spec
+        )

@@ -1,0 +1,26 @@
+"""A contract's version runs no SQL. It is in force once its result is in the store."""
+
+from dpone_impact_dagster.gate.contracts.registry import ContractProposal
+from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.execution import Outcome, Stage
+from dpone_impact_dagster.model.findings import Code
+
+
+class ContractExecutor(Executor):
+    proposal: ContractProposal
+
+    def apply(self, request: Request, authorize: Authorize) -> Outcome:
+        if self.stage.finished or self.proposal.is_past:
+            return self.outcome("already_applied")
+        authorization = authorize()
+        if request.execute:
+            return self.outcome("applied", Stage.APPLIED).under(authorization)
+        return self.outcome("dry_run").under(authorization)
+
+    def roll_back(self, by: str, *, execute: bool) -> Outcome:
+        raise Refusal(Code.CONTRACT_HAS_NO_ROLLBACK.finding(migration=self.migration.name))
+
+    def keep(self, outcome: Outcome) -> None:
+        self.proposal.revision.keep(self.project)
+        super().keep(outcome)

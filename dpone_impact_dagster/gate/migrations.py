@@ -1,0 +1,86 @@
+"""SQL scripts and dpone packs as proposals."""
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes import declared_engine, find_changes, read_migration
+from dpone_impact_dagster.dialects import engine_named
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.gate.conform_advice import conform_advice
+from dpone_impact_dagster.gate.executors.base import Executor
+from dpone_impact_dagster.gate.kinds import ProposalKind
+from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manifests_for
+from dpone_impact_dagster.gate.repeats import Repeats
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.project.config import ProjectTarget
+from dpone_impact_dagster.project.connections import sole_target
+from dpone_impact_dagster.project.manifests import Manifest
+from dpone_impact_dagster.project.project import MigrationFile, Project
+
+
+class Migrations(ProposalKind):
+    def __init__(self, project: Project, history: History) -> None:
+        self._project, self._history = project, history
+        self._repeats = Repeats(project, history, self._content_id)
+
+    def read(self, file: MigrationFile, hints: Hints) -> Proposal:
+        project = self._project
+        given, named = hints.manifests()
+        migration = read_migration(file.path, _engine(project, file, hints, named))
+        if given and given.engine != migration.engine:
+            raise InputError(
+                f"{file.path} is for {migration.engine}, "
+                f"and the sink of {given.path} is {given.engine}"
+            )
+        if file.is_script and project.declared:
+            migration = replace(migration, pack_id=self._repeats.id_of(file, migration.pack_id))
+        changes = find_changes(migration)
+        manifests = manifests_for(project, file, migration, changes, hints)
+        return Proposal(
+            file=file,
+            migration=migration,
+            changes=changes,
+            policy=project.policy(*manifests),
+            manifest=next((manifest.path for manifest in manifests if manifest), None),
+            target=_target(project, file, migration.engine).connected_by(hints.connection),
+            advice=conform_advice(migration, changes, project.relative(file.path)),
+        )
+
+    def executor(self, proposal: Proposal) -> Executor:
+        # The code that runs SQL takes longer to import than a small plan takes.
+        from dpone_impact_dagster.gate.executors.external import ExternalExecutor
+        from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
+
+        kind = ExternalExecutor if proposal.target.apply == "external" else LedgerExecutor
+        return kind(self._project, self._history, proposal)
+
+    def _content_id(self, file: MigrationFile) -> str:
+        return read_migration(file.path, _engine(self._project, file, NO_HINTS, None)).pack_id
+
+
+def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manifest | None) -> str:
+    engines = {target.type for target in project.targets.values()}
+    engine = (
+        declared_engine(file.path)
+        or (project.targets[file.target].type if file.target else None)
+        or hints.engine
+        or (manifest.engine if manifest else None)
+        or (engines.pop() if len(engines) == 1 else None)
+    )
+    if not engine:
+        raise InputError(
+            f"{file.path}: nothing says which engine this SQL is for. Pass --manifest or --engine, "
+            "give its folder a target in impact.yaml, or start it with a line such as "
+            "`-- dpone-impact: engine postgres`."
+        )
+    return engine_named(engine, file.path)
+
+
+def _target(project: Project, file: MigrationFile, engine: str) -> ProjectTarget:
+    if not file.target:
+        return sole_target(project, [engine], file.path)
+    target = project.targets[file.target]
+    if target.type != engine:
+        raise InputError(
+            f"{file.path} is for {engine}, and its target {target.name} is {target.type}"
+        )
+    return target

@@ -1,0 +1,96 @@
+"""A proposed change in its setting: its changes, its policy and its target."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from dpone_impact_dagster.changes import touched_tables
+from dpone_impact_dagster.impact.policy import Policy
+from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
+from dpone_impact_dagster.project.config import ProjectTarget
+from dpone_impact_dagster.project.manifests import Manifest, beside, read_manifest
+from dpone_impact_dagster.project.project import MigrationFile, Project
+
+
+class Hints(Struct, frozen=True, kw_only=True):
+    """What a caller knows beyond the project. None of it is needed inside one."""
+
+    manifest: Path | None = None
+    # Manifests that earlier plans point to, the most trusted first.
+    pointers: tuple[Path, ...] = ()
+    engine: str | None = None
+    connection: Path | None = None
+
+    def manifests(self) -> tuple[Manifest | None, Manifest | None]:
+        """The manifest that was given, and the one that best names the engine."""
+        given = read_manifest(self.manifest) if self.manifest else None
+        return given, given or next(map(read_manifest, filter(Path.is_file, self.pointers)), None)
+
+
+NO_HINTS = Hints()
+
+
+class Proposal(Struct, frozen=True, kw_only=True, dict=True):
+    file: MigrationFile
+    migration: Migration
+    changes: tuple[Change, ...]
+    policy: Policy
+    manifest: Path | None
+    target: ProjectTarget
+    # Recommendations beyond those of its changes.
+    advice: tuple[str, ...] = ()
+    # It is in force or superseded, whatever the history says under this name.
+    is_past: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.migration.name
+
+    @property
+    def pack_id(self) -> str:
+        return self.migration.pack_id
+
+    @cached_property
+    def tables(self) -> tuple[TableName, ...] | None:
+        """All that the SQL touches, or None when that can be any table."""
+        if any(change.table is None and change.risks for change in self.changes):
+            return None
+        changed = {change.table for change in self.changes if change.table}
+        return tuple(sorted(changed.union(touched_tables(self.migration))))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The bare names of `tables`; none when a whole schema is among them."""
+        names = frozenset(table.name.casefold() for table in self.tables or ())
+        return frozenset() if EVERY_TABLE in names else names
+
+
+def manifests_for(
+    project: Project,
+    file: MigrationFile,
+    migration: Migration,
+    changes: Sequence[Change],
+    hints: Hints,
+) -> list[Manifest | None]:
+    """For each changed table, the project's manifest that loads it, or None."""
+    if hints.manifest:
+        return [read_manifest(hints.manifest)]
+    pack, pointers = migration.pack, list(filter(Path.is_file, hints.pointers))
+    tables = [pack.table] if pack else sorted({c.table for c in changes if c.table})
+    found: list[Manifest | None] = []
+    for table in tables:
+        loading: list[Manifest | None] = [
+            m for m in project.manifests if m.loads(migration.engine, table)
+        ]
+        found += [m for m in loading or [None] if m not in found]
+    if any(found) or project.defaults is not None:
+        reaches_further = not found or any(change.table is None for change in changes)
+        return [*found, None] if reaches_further else found
+    if pack and pack.manifest_hint and (hinted := beside(file.path, pack.manifest_hint)).is_file():
+        pointers.insert(0, hinted)
+    fitting = (m for m in map(read_manifest, pointers) if m.engine == migration.engine)
+    return [next(fitting, None)]

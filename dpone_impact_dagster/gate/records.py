@@ -1,0 +1,93 @@
+"""What a person tells the gate has happened: baselines, abandoning, settling, rolling back."""
+
+from pathlib import Path
+
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.status import MigrationStatus
+from dpone_impact_dagster.gate.baselines import in_dpone_ledger, up_to
+from dpone_impact_dagster.gate.executors.base import Executor
+from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.model.documents import read_bytes
+from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.execution import Outcome, OutcomeStatus, Stage
+from dpone_impact_dagster.model.ids import fingerprint
+from dpone_impact_dagster.project.project import MigrationFile, Project
+
+
+class Records:
+    def __init__(self, project: Project, history: History, proposals: Proposals) -> None:
+        self._project, self._history, self._proposals = project, history, proposals
+
+    def mark_applied(self, file: MigrationFile, hints: Hints, by: str, reason: str) -> Outcome:
+        """Record it in the store, and in the ledger too when a connection is handed in."""
+        try:
+            executor = self._executor(self._proposals.read(file, hints))
+        except InputError:
+            if (
+                not (self._project.declared and file.is_script)
+                or file.namesakes
+                or hints != NO_HINTS
+            ):
+                raise
+            # An old script need not be readable to be part of the past.
+            pack_id = fingerprint(read_bytes(file.path).hex())
+            return self._unread(file.name, pack_id, "marked_applied", by, reason)
+        return _kept(executor, executor.mark_applied(by, reason, in_ledger=bool(hints.connection)))
+
+    def baseline(
+        self, through: str | None, dpone_ledger: Path | None, hints: Hints, by: str, reason: str
+    ) -> tuple[list[str], list[str]]:
+        """Mark many as applied. Returns their names, and notes on those that stay pending."""
+        if not self._project.declared:
+            raise InputError(
+                "This needs a project, to know the migrations. Run `dpone-impact init`."
+            )
+        files, notes = self._proposals.unfinished(), list[str]()
+        if dpone_ledger:
+            packs = [self._proposals.read(f) for f in files if f.path.suffix.lower() == ".json"]
+            files, notes = in_dpone_ledger(packs, dpone_ledger)
+        elif through:
+            files = up_to(self._project, files, through)
+        for file in files:
+            self.mark_applied(file, hints, by, reason)
+        return [file.name for file in files], notes
+
+    def abandon(self, proposal: Proposal, by: str, reason: str) -> Outcome:
+        executor = self._executor(proposal)
+        return _kept(executor, executor.abandon(by, reason))
+
+    def abandon_deleted(self, status: MigrationStatus, by: str, reason: str) -> Outcome:
+        """Its file is gone, so only the store can hear of it."""
+        pack_id = self._history.records(status.migration)[-1].pack_id
+        return self._unread(status.migration, pack_id, "abandoned", by, reason)
+
+    def settle(self, proposal: Proposal, step: int | None, ran: bool, by: str) -> Outcome:
+        executor = self._executor(proposal)
+        return _kept(executor, executor.settle(step, ran, by))
+
+    def roll_back(self, proposal: Proposal, by: str, *, execute: bool) -> Outcome:
+        executor = self._executor(proposal)
+        outcome = executor.roll_back(by, execute=execute)
+        return _kept(executor, outcome) if execute else outcome
+
+    def _executor(self, proposal: Proposal) -> Executor:
+        return self._proposals.kind_of(proposal).executor(proposal)
+
+    def _unread(
+        self, name: str, pack_id: str, status: OutcomeStatus, by: str, reason: str
+    ) -> Outcome:
+        outcome = Outcome(
+            status=status,
+            migration=name,
+            pack_id=pack_id,
+            stage=Stage(status),
+            finished_at=self._history.now(),
+        ).decided_by(by, reason)
+        self._history.add_result(outcome)
+        return outcome
+
+
+def _kept(executor: Executor, outcome: Outcome) -> Outcome:
+    executor.keep(outcome)
+    return outcome

@@ -1,0 +1,38 @@
+"""Checking a change of type on PostgreSQL."""
+
+import re
+
+from dpone_impact_dagster.targets.casts import Cast, CastChecks
+from dpone_impact_dagster.targets.errors import SqlError
+
+
+class PostgresCasts(CastChecks):
+    type_function = "pg_typeof"
+
+    def altered_as_text(self, cast: Cast) -> str:
+        return self.differs_as(cast, "text")
+
+    def count_rejected(self, cast: Cast) -> int | None:
+        try:
+            self.query(f"DO {self.dialect.literal(_tried_one_by_one(cast))}")
+        except SqlError as error:
+            if counted := re.fullmatch(r"rejected (\d+)", str(error)):
+                return int(counted[1])
+        return None
+
+
+def _tried_one_by_one(cast: Cast) -> str:
+    """PostgreSQL has no cast that gives NULL, and a DO block can answer only by raising."""
+    return f"""
+        DECLARE _found record; _rejected bigint := 0;
+        BEGIN
+            FOR _found IN SELECT {cast.value} AS value, count(*) FROM {cast.rows} GROUP BY 1 LOOP
+                BEGIN
+                    PERFORM CAST(_found.value AS {cast.new});
+                EXCEPTION WHEN data_exception OR check_violation THEN
+                    _rejected := _rejected + _found.count;
+                END;
+            END LOOP;
+            RAISE 'rejected %', _rejected;
+        END
+    """
