@@ -94,5 +94,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # Syntax trees are many small objects that live until the exit, and scanning them is waste.
-    gc.set_threshold(50_000, 20, 100)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(200_000, 20, 100)
+    exit_code = run(sys.argv[1:])
+    # The same goes for the last collection, on the way out.
+    gc.freeze()
+    sys.exit(exit_code)
