@@ -37,6 +37,7 @@ class SchemaImpactComponent(dg.Component, dg.Model, dg.Resolvable):
     check_cron: str = "30 * * * *"
     conform_cron: str = "0 * * * *"
     sensor_interval_seconds: int = 30
+    default_status: str = "RUNNING"
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         options = {name: getattr(self, name) for name in SchemaImpactComponent.model_fields}

@@ -15,6 +15,7 @@ from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, 
 from dpone_impact_dagster.orchestration.assets.quality import quality_definitions
 from dpone_impact_dagster.orchestration.assets.review import review_assets
 from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.hosting import warn_of_a_local_store
 from dpone_impact_dagster.orchestration.resources import TargetResource
 from dpone_impact_dagster.orchestration.sensors.discovery import discovery_sensor
 from dpone_impact_dagster.orchestration.sensors.observe import observe_schedule
@@ -37,6 +38,7 @@ def build_definitions(
     check_cron: str = "30 * * * *",
     conform_cron: str = "0 * * * *",
     sensor_interval_seconds: int = 30,
+    default_status: dg.DefaultSensorStatus | dg.DefaultScheduleStatus | str = "RUNNING",
 ) -> dg.Definitions:
     """The assets, jobs, sensors and schedule that gate one environment of a project.
 
@@ -52,11 +54,13 @@ def build_definitions(
         check_cron: When the contracts' checks run, in UTC.
         conform_cron: When conformed tables load new raw rows, in UTC.
         sensor_interval_seconds: The least time between two ticks of a sensor.
+        default_status: `RUNNING` or `STOPPED`: how the sensors and schedules start.
     """
     loaded, targets = Project.at(Path(project), environment), targets or {}
     for name in targets.keys() - loaded.targets.keys():
         hint = suggestion(name, loaded.targets)
         raise InputError(f"{loaded.file} has no target {name!r}. {hint}")
+    warn_of_a_local_store(loaded)
     deployment = Deployment(
         file=loaded.file,
         environment=loaded.environment,
@@ -64,6 +68,7 @@ def build_definitions(
         group=group_name,
         resourced=tuple(targets),
         sensor_interval=sensor_interval_seconds,
+        running=_is_running(default_status),
     )
     review = review_assets(deployment)
     approval, applied = approval_asset(deployment), applied_asset(deployment)
@@ -107,6 +112,13 @@ def _job(
         # Dagster's own retries cannot tell a held lock from a refusal. The release sensor can.
         run_tags={"dagster/max_retries": "0", "dagster/priority": str(priority)},
     )
+
+
+def _is_running(status: dg.DefaultSensorStatus | dg.DefaultScheduleStatus | str) -> bool:
+    word = str(getattr(status, "value", status)).upper()
+    if word not in ("RUNNING", "STOPPED"):
+        raise InputError(f"default_status is {status!r}. Expected RUNNING or STOPPED.")
+    return word == "RUNNING"
 
 
 def _prefix(given: str | Sequence[str]) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from dpone_impact_dagster.gate import Gate, Proposal
+from dpone_impact_dagster.orchestration.hosting import is_branch_deployment
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.report.links import Launchpad
 from dpone_impact_dagster.report.page import one_line
@@ -26,6 +27,8 @@ class Deployment:
     # The targets whose connection is a resource.
     resourced: tuple[str, ...]
     sensor_interval: int
+    # Whether sensors and schedules start by themselves.
+    running: bool
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([*self.prefix, asset])
@@ -58,12 +61,14 @@ class Deployment:
             output_required=False,
         )
 
-    def sensor(self, name: str, *jobs: Any) -> Callable[[Callable[..., Any]], dg.SensorDefinition]:
+    def sensor(
+        self, name: str, *jobs: Any, only_plans: bool = False
+    ) -> Callable[[Callable[..., Any]], dg.SensorDefinition]:
         return dg.sensor(
             name=self.name(name),
             jobs=jobs,
             minimum_interval_seconds=self.sensor_interval,
-            default_status=dg.DefaultSensorStatus.RUNNING,
+            default_status=dg.DefaultSensorStatus(self._first_status(only_plans)),
         )
 
     def schedule(self, name: str, job: Any, cron: str) -> dg.ScheduleDefinition:
@@ -72,8 +77,12 @@ class Deployment:
             job=job,
             cron_schedule=cron,
             execution_timezone="UTC",
-            default_status=dg.DefaultScheduleStatus.RUNNING,
+            default_status=dg.DefaultScheduleStatus(self._first_status(only_plans=False)),
         )
+
+    def _first_status(self, only_plans: bool) -> str:
+        starts = self.running and (only_plans or not is_branch_deployment())
+        return "RUNNING" if starts else "STOPPED"
 
     def scheduled(
         self, name: str, selection: dg.AssetSelection, cron: str, description: str

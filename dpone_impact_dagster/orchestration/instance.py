@@ -12,6 +12,7 @@ from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.orchestration.deployment import Deployment, StepContext, failure
 from dpone_impact_dagster.orchestration.host import Host
+from dpone_impact_dagster.orchestration.hosting import ONLY_PLANS, is_branch_deployment
 from dpone_impact_dagster.orchestration.resources import connection_in
 from dpone_impact_dagster.project.project import Project
 
@@ -67,7 +68,8 @@ class DagsterOrchestrator(Orchestrator):
         return Runs(failed, cancelled, len(statuses) - failed - cancelled)
 
     def assets(self) -> Snapshot | None:
-        return self._host().snapshot(self._instance)
+        # A branch's assets must not replace production's in a store that the two share.
+        return None if is_branch_deployment() else self._host().snapshot(self._instance)
 
     def approval_form(self, plan: Plan) -> str | None:
         return self._deployment.launchpad(self._step).approve(plan) if self._step else None
@@ -89,8 +91,15 @@ class DagsterOrchestrator(Orchestrator):
 
 
 @contextmanager
-def step_gate(deployment: Deployment, step: StepContext) -> Iterator[Gate]:
-    """Our errors fail the step with their own message, and are never retried by Dagster."""
+def step_gate(
+    deployment: Deployment, step: StepContext, *, on_branches: bool = False
+) -> Iterator[Gate]:
+    """Our errors fail the step with their own message, and are never retried by Dagster.
+
+    A branch deployment gets a gate only for a step that will change nothing there.
+    """
+    if is_branch_deployment() and not on_branches:
+        raise failure(ONLY_PLANS)
     try:
         connections = {
             target: connection_in(getattr(step.resources, deployment.resource_key(target)))

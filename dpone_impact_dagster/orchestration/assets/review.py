@@ -18,6 +18,7 @@ from dpone_impact_dagster.orchestration.deployment import (
     proposal_of,
 )
 from dpone_impact_dagster.orchestration.host import Host
+from dpone_impact_dagster.orchestration.hosting import is_branch_deployment
 from dpone_impact_dagster.orchestration.instance import step_gate
 from dpone_impact_dagster.report.markdown import as_markdown
 from dpone_impact_dagster.report.results import rehearsal_page
@@ -58,7 +59,7 @@ def review_assets(deployment: Deployment) -> dg.AssetsDefinition:
     )
     def review(context: dg.AssetExecutionContext) -> Iterator[Result]:
         wanted = {key.path[-1] for key in context.selected_asset_keys}
-        with step_gate(deployment, context) as gate:
+        with step_gate(deployment, context, on_branches=True) as gate:
             for name, facts, content_id in _reviewed(context, deployment, gate, wanted):
                 if name in wanted:
                     # With this version, a repeated verdict leaves the approval in sync.
@@ -87,13 +88,15 @@ def _reviewed(
         return
     proposal = proposal_of(step, gate)
     yield "migration_pack", metadata.pack_metadata(proposal), proposal.pack_id
-    if "dependency_graph" in wanted:
+    # A branch may share production's store and targets, so it records, tells and opens nothing.
+    is_branch = is_branch_deployment()
+    if "dependency_graph" in wanted and not is_branch:
         for unread in gate.sources.refresh([proposal]):
             step.log.warning(unread.message)
-    rehearsed = _rehearsed(gate, proposal) if "rehearsal" in wanted else {}
+    rehearsed = _rehearsed(gate, proposal) if "rehearsal" in wanted and not is_branch else {}
     review = (
         gate.details(proposal, None)
-        if _is_over(status)
+        if _is_over(status) or is_branch
         else reviewed(step, deployment, gate, proposal)
     )
     plan = review.plan
@@ -104,7 +107,7 @@ def _reviewed(
     if _is_over(status := gate.statuses.named(name)):
         yield "gate_verdict", *_without_plan(gate, status)
     elif "gate_verdict" in wanted:
-        verdict = gate.announce(review)
+        verdict = review.verdict if is_branch else gate.announce(review)
         step.log.info(f"{ruling(verdict)}: {harm(plan)}")
         launchpad = deployment.launchpad(step, gate.project.dagster_url)
         assets = Host.of(step, deployment).impacted(plan)

@@ -29,7 +29,7 @@ def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefiniti
     # A code location's assets change only when it is reloaded, and then this is empty again.
     saved_assets: set[bool | str] = set()
 
-    @deployment.sensor("migration_sensor", plan_job)
+    @deployment.sensor("migration_sensor", plan_job, only_plans=True)
     def migration_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Plans new and edited migrations, and plans again when the evidence changes."""
         gate = tick_gate(deployment, context)

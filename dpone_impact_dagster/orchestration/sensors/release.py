@@ -7,6 +7,7 @@ import dagster as dg
 from dpone_impact_dagster.gate import Release
 from dpone_impact_dagster.orchestration.assets.decisions import ADOPT_TAG
 from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.hosting import ONLY_PLANS, is_branch_deployment
 from dpone_impact_dagster.orchestration.instance import GOING, RELEASE_TAG, tick_gate
 
 _TARGET_TAG = "dpone-impact/target"
@@ -16,6 +17,9 @@ def release_sensor(deployment: Deployment, approve_job: Any, apply_job: Any) -> 
     @deployment.sensor("release_sensor", approve_job, apply_job)
     def release(context: dg.SensorEvaluationContext) -> list[dg.RunRequest]:
         """Releases apply_job once the approval of a migration's current plan is materialized."""
+        if is_branch_deployment():
+            context.log.info(ONLY_PLANS)
+            return []
         gate = tick_gate(deployment, context)
         gate.share_objections()
         partitions = set(context.instance.get_dynamic_partitions(str(deployment.partitions.name)))
