@@ -8,6 +8,7 @@ from typing import TypeVar
 from dpone_impact_dagster.lineage.names import LOCATION, RESULT, Name, Namer, words
 from dpone_impact_dagster.lineage.nodes import Evidence, Node
 from dpone_impact_dagster.lineage.queries import Queries
+from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE
 
 T = TypeVar("T")
@@ -43,6 +44,11 @@ class Graph:
     @property
     def is_empty(self) -> bool:
         return not any(node.reads or node.query for node in self.nodes.values())
+
+    @property
+    def catalog(self) -> Snapshot | None:
+        """The target's snapshot, if `sources.database` gives one that can be read."""
+        return next((one.snapshot for one in self.evidence if one.source == "database"), None)
 
     def same(self, one: Name, other: Name) -> bool:
         """Letter case tells two names apart only where both spellings are known tables."""

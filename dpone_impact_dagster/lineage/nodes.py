@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.lineage.names import Name, result_of
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.snapshots import QueryLogReader
+from dpone_impact_dagster.model.snapshots import QueryLogReader, Snapshot
 
 EVERY_COLUMN = "*"
 
@@ -97,6 +97,7 @@ class Evidence(Struct, kw_only=True):
     tables: dict[Name, Callable[[], tuple[str, ...]] | None] = {}
     query_log: list[tuple[Name, QueryLogReader]] = []
     gaps: list[Finding] = []
+    snapshot: Snapshot | None = None
 
     def lacks(self, problem: str, message: str) -> None:
         self.gaps.append(Finding(f"schema_impact.{self.source}.{problem}", message))

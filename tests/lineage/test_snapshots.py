@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import msgspec
 
 from dpone_impact_dagster.lineage import blast_radius, load_graph
@@ -76,3 +79,12 @@ def test_a_snapshot_or_a_plugin_that_is_not_there_is_a_gap():
         "schema_impact.database.missing",
         "schema_impact.plugins.looker.missing",
     ]
+
+
+def test_a_stored_snapshot_of_version_2_opens_whole():
+    path = Path(__file__).parents[1] / "stored" / "snapshot.v2.json"
+    graph = load_graph(Sources(database=str(path)), "postgres")
+    assert graph.catalog.is_complete
+    stored, opened = json.loads(path.read_text()), json.loads(msgspec.json.encode(graph.catalog))
+    assert {key: opened[key] for key in stored} == stored
+    assert effects(graph, drop("note", table=TableName("orders")))["public.notes"] == "breaks"

@@ -12,7 +12,11 @@ from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
 
 _NO_COLUMNS = "its source names no columns; declare them under sources.manual"
-_STORAGE = {"view": Storage.LIVE, "materialized_view": Storage.VIEW}
+_STORAGE = {
+    "view": Storage.LIVE,
+    "materialized_view": Storage.VIEW,
+    **dict.fromkeys(("distributed_table", "merge_table", "buffer_table"), Storage.LIVE_COLUMNS),
+}
 
 
 def read(setting: bool | str, known: Mapping[str, Node], evidence: Evidence, namer: Namer) -> None:
@@ -26,6 +30,7 @@ def read(setting: bool | str, known: Mapping[str, Node], evidence: Evidence, nam
 
 def add(snapshot: Snapshot, known: Mapping[str, Node], evidence: Evidence, namer: Namer) -> None:
     reader = _Dependents(snapshot, known, namer)
+    evidence.snapshot = snapshot
     evidence.nodes = [reader.node(dependent) for dependent in snapshot.dependents]
     for node in evidence.nodes:
         evidence.tables.update(dict.fromkeys([*node.writes, *(one.table for one in node.reads)]))

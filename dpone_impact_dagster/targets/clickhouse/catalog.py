@@ -5,9 +5,23 @@ from collections.abc import Sequence
 
 from dpone_impact_dagster.dialects import is_nullable_type
 from dpone_impact_dagster.model.ids import fingerprint, short
-from dpone_impact_dagster.model.snapshots import Dependent, QueryLogReader, Snapshot, TableRead
+from dpone_impact_dagster.model.snapshots import (
+    COMPLETE,
+    Dependent,
+    QueryLogReader,
+    Relation,
+    Routine,
+    Snapshot,
+    TableRead,
+)
 from dpone_impact_dagster.model.tables import EVERY_TABLE, Column, TableName, TableShape
-from dpone_impact_dagster.targets.catalog import dependent_id, in_order, tables_from
+from dpone_impact_dagster.targets.catalog import (
+    columns_from,
+    dependent_id,
+    in_order,
+    size,
+    tables_from,
+)
 from dpone_impact_dagster.targets.printed import QUOTED, split_outside
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, TableState, Target
 
@@ -19,6 +33,7 @@ USERS_OWN = (
 _NAME = r"`(?:[^`\\]|\\.)*`|\w+"
 _NO_UUID = "00000000-0000-0000-0000-000000000000"
 _NODE_TYPES = {"View": "view", "MaterializedView": "materialized_view", "Dictionary": "dictionary"}
+_PROXIES = {"Distributed": "distributed_table", "Merge": "merge_table", "Buffer": "buffer_table"}
 
 
 def where(target: Target, table: TableName) -> str:
@@ -121,23 +136,97 @@ def _any_of(target: Target, tables: Sequence[TableName]) -> str:
 
 
 def read_snapshot(target: Target, query_log: bool) -> Snapshot:
-    tables = tables_from(
-        target.query(
-            f"SELECT database, table, name FROM system.columns WHERE {USERS_OWN}"
+    typed = columns_from(
+        (database, table, name, type_, is_nullable_type(type_))
+        for database, table, name, type_ in target.query(
+            f"SELECT database, table, name, type FROM system.columns WHERE {USERS_OWN}"
             " AND NOT startsWith(table, '.') ORDER BY position"
         )
     )
+    tables = tables_from(typed)
+    columns = {read.table: read.columns for read in tables}
     rows = target.query(
         "SELECT database, name, engine, as_select, create_table_query FROM system.tables"
         f" WHERE {USERS_OWN} AND engine IN {tuple(_NODE_TYPES)}"
     )
-    columns = {read.table: read.columns for read in tables}
+    dependents = [_dependent(row, columns) for row in rows]
+    engines = target.query(
+        "SELECT database, name, engine, engine_full FROM system.tables"
+        f" WHERE {USERS_OWN} AND NOT startsWith(name, '.') ORDER BY database, name"
+    )
+    relations = []
+    for database, name, engine, layout in engines:
+        table = TableName(name, database)
+        relations.append(Relation(table=table, kind=engine, columns=typed.get(table, ())))
+        if engine in _PROXIES:
+            dependents.append(_proxy(target, table, engine, layout, columns))
+    # Other engines would ask a remote server, or report a buffer that is always moving.
+    sizes = target.query(
+        "SELECT database, name, total_rows, total_bytes FROM system.tables"
+        f" WHERE {USERS_OWN} AND endsWith(engine, 'MergeTree') ORDER BY database, name"
+    )
     return Snapshot(
+        schema_version=COMPLETE,
         engine="clickhouse",
         tables=tables,
-        dependents=in_order(_dependent(row, columns) for row in rows),
+        dependents=in_order(dependents),
         query_log=_readers(target, columns) if query_log else (),
+        relations=tuple(relations),
+        sizes=tuple(
+            size(TableName(name, database), *amounts) for database, name, *amounts in sizes
+        ),
+        routines=tuple(
+            Routine(name=TableName(name), body=definition.partition(" AS ")[2])
+            for name, definition in target.query(
+                "SELECT name, create_query FROM system.functions"
+                " WHERE create_query != '' ORDER BY name"
+            )
+        ),
     )
+
+
+def _proxy(
+    target: Target,
+    table: TableName,
+    engine: str,
+    layout: str,
+    columns: dict[TableName, tuple[str, ...]],
+) -> Dependent:
+    """A table with no rows of its own: each column is its namesake in the tables behind it."""
+    call = split_outside(layout, " SETTINGS ")[0]
+    arguments = split_outside(call[call.find("(") + 1 : call.rfind(")")], ",")
+    if engine == "Merge":
+        behind = [one for one in _merged(target, table, *arguments[-2:]) if one != table]
+    else:
+        database, name = map(
+            _unquoted, arguments[1:3] if engine == "Distributed" else arguments[:2]
+        )
+        # With no database, a Distributed table takes each shard's default one.
+        behind = [TableName(name, database)] if name else []
+    return Dependent(
+        id=dependent_id(table),
+        node_type=_PROXIES[engine],
+        table=table,
+        column_lineage={
+            column: tuple(TableRead(one, (column,)) for one in behind)
+            for column in columns.get(table, ())
+        },
+    )
+
+
+def _merged(target: Target, table: TableName, *arguments: str) -> list[TableName]:
+    """The server matches the patterns of a Merge table, since its syntax is not Python's."""
+    literal = target.dialect.literal
+    *database, pattern = arguments
+    if database and (regexp := re.fullmatch(r"REGEXP\((.*)\)", database[0], re.DOTALL)):
+        place = f"match(database, {literal(_unquoted(regexp[1]))})"
+    else:
+        place = f"database = {literal(''.join(map(_unquoted, database)) or table.schema)}"
+    rows = target.query(
+        f"SELECT name, database FROM system.tables WHERE {USERS_OWN} AND {place}"
+        f" AND match(name, {literal(_unquoted(pattern))}) ORDER BY database, name"
+    )
+    return [TableName(*row) for row in rows]
 
 
 def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent:
