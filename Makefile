@@ -5,7 +5,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 export DO_NOT_TRACK := 1
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install demo test test-oldest test-oldest-quick test-cluster lint
 
 install: .venv/installed .tools/dpone/installed
 
@@ -35,11 +35,27 @@ install: .venv/installed .tools/dpone/installed
 	.tools/s3/bin/python -m pip install --quiet 'moto[s3]' flask flask-cors
 	touch $@
 
+# Every dependency that pyproject.toml names, at its floor. pip cannot resolve downwards, and uv can.
+.tools/oldest/installed: pyproject.toml
+	$(PYTHON) -m venv .tools/oldest
+	.tools/oldest/bin/python -m pip install --quiet uv
+	.tools/oldest/bin/uv pip install --quiet --python .tools/oldest/bin/python \
+		--resolution lowest-direct --editable '.[chdb,dbt,demo,dev,postgres]'
+	touch $@
+
 demo: .venv/installed
 	$(BIN)/dpone-impact demo .demo
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-oldest: .tools/oldest/installed .tools/dpone/installed
+	.tools/oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# What differs most between versions: sqlglot's trees, typer's flags and Dagster's definitions.
+test-oldest-quick: .tools/oldest/installed
+	.tools/oldest/bin/pytest --numprocesses 2 tests/released tests/lineage/test_sql_dialects.py \
+		tests/lineage/test_dbt.py tests/orchestration/test_private_api.py
 
 # Needs PostgreSQL and Redis: apt-get install postgresql redis-server
 test-cluster: .tools/cluster/installed

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+import sqlglot
 
 from dpone_impact_dagster.model.tables import TableName
 from tests.lineage.projects import add, dbt_graph, drop, effects, retype
@@ -20,6 +21,12 @@ FILES = {
     "postgres": ("common", "standard", "postgres"),
     "clickhouse": ("common", "clickhouse"),
 }
+# At the floors: what sqlglot cannot parse, and so is `unknown`, and what DuckDB cannot run.
+TOO_NEW = set()
+if sqlglot.__version__.startswith("28."):
+    TOO_NEW |= {"table t", "select a from view(select * from t where b > 3)"}
+if duckdb.__version__.startswith("1."):
+    TOO_NEW |= {"select j.a from (t join u using (id, k)) j"}
 
 
 def select_list(**replaced):
@@ -122,6 +129,7 @@ def test_the_engine_agrees(engine, tmp_path):
     stock(run)
     files = (Path(__file__).with_name("forms") / f"{file}.sql" for file in FILES[name])
     lines = [line for file in files for line in file.read_text().splitlines() if line[:2] != "--"]
+    lines = [line for line in lines if line.removeprefix("~") not in TOO_NEW]
     forms = {f"m{number}": line.removeprefix("~") for number, line in enumerate(lines)}
     loose = {line[1:] for line in lines if line.startswith("~")}
     before = {model: run(sql) for model, sql in forms.items()}

@@ -10,6 +10,11 @@ from dpone_impact_dagster.dialects.names import split_name
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import BARE_WORDS, RANKS, Scope
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import (
+    DynamicIdentifier,
+    Expr,
+    computes_a_name,
+)
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed
 
 # Functions that return several rows, and that sqlglot has no class for.
@@ -25,7 +30,7 @@ _ORDER_BLIND = (exp.Sum, exp.Count, exp.CountIf, exp.Min, exp.Max, exp.Avg)
 _Rule = Callable[[Any, Scope, str], Taint | None]
 
 
-def value(root: exp.Expr, scope: Scope, verb: str) -> Taint:
+def value(root: Expr, scope: Scope, verb: str) -> Taint:
     """Without recursion where it can be: `a + b + ...` is as deep as it is long."""
     taint, pending = CLEAN, [root]
     while pending:
@@ -39,11 +44,11 @@ def value(root: exp.Expr, scope: Scope, verb: str) -> Taint:
     return taint
 
 
-def _arguments(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _arguments(node: Expr, scope: Scope, verb: str) -> Taint:
     return CLEAN.union(*(value(child, scope, verb) for child in node.iter_expressions()))
 
 
-def _nothing(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _nothing(node: Expr, scope: Scope, verb: str) -> Taint:
     return CLEAN
 
 
@@ -57,7 +62,7 @@ def _column(node: exp.Column, scope: Scope, verb: str) -> Taint:
     raise Unfollowed("computes the name of a column")
 
 
-def _position(node: exp.Expr, scope: Scope, verb: str, of: Relation | None = None) -> Taint:
+def _position(node: Expr, scope: Scope, verb: str, of: Relation | None = None) -> Taint:
     """DuckDB's `#2` and Snowflake's `$2`."""
     counts = isinstance(node, exp.PositionalColumn) or scope.walk.family == "snowflake"
     if not (counts and node.name.isdigit()):
@@ -65,7 +70,7 @@ def _position(node: exp.Expr, scope: Scope, verb: str, of: Relation | None = Non
     return stars.at_position(of or scope.row, int(node.name), scope, verb)
 
 
-def _star(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _star(node: Expr, scope: Scope, verb: str) -> Taint:
     if isinstance(node.parent, exp.Count) and not isinstance(node, exp.Columns):
         return CLEAN
     shown = stars.expand(node, scope)
@@ -90,7 +95,7 @@ def _dot(node: exp.Dot, scope: Scope, verb: str) -> Taint | None:
     return (scope.lookup(path, verb, node) or CLEAN) | value(node.expression, scope, verb)
 
 
-def _is_parameter(name: exp.Expr) -> bool:
+def _is_parameter(name: Expr) -> bool:
     function = name.find_ancestor(exp.Lambda)
     while function and all(one.name != name.name for one in function.expressions):
         function = function.find_ancestor(exp.Lambda)
@@ -128,7 +133,7 @@ def _keyword(node: exp.Var, scope: Scope, verb: str) -> Taint:
 
 def _window(node: exp.Window, scope: Scope, verb: str) -> Taint:
     taint, seen = scope.row.sorting | value(node.this, scope, verb), set()
-    window: exp.Expr | None = node
+    window: Expr | None = node
     while window is not None and window.alias not in seen:
         for part in window.iter_expressions():
             if part is not window.this:
@@ -138,24 +143,26 @@ def _window(node: exp.Window, scope: Scope, verb: str) -> Taint:
     return taint
 
 
-def _aggregate(node: exp.Expr, scope: Scope, verb: str) -> Taint | None:
+def _aggregate(node: Expr, scope: Scope, verb: str) -> Taint | None:
     if not scope.row.sorting or isinstance(node, _ORDER_BLIND):
         return None
     return scope.row.sorting | _arguments(node, scope, verb)
 
 
-def _set_returning(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _set_returning(node: Expr, scope: Scope, verb: str) -> Taint:
     taint = _arguments(node, scope, verb)
     scope.fanout |= taint
     return taint
 
 
-def _series(node: exp.Expr, scope: Scope, verb: str) -> Taint | None:
+def _series(node: Expr, scope: Scope, verb: str) -> Taint | None:
     return _set_returning(node, scope, verb) if scope.walk.family == "postgres" else None
 
 
 def _function(node: exp.Anonymous, scope: Scope, verb: str) -> Taint | None:
     name = node.name.lower()
+    if computes_a_name(node):
+        return _unfollowed(node, scope, verb)
     if _SET_RETURNING.fullmatch(name):
         return _set_returning(node, scope, verb)
     if scope.walk.family == "clickhouse" and _LOOKUP.fullmatch(name) and node.expressions:
@@ -178,7 +185,7 @@ def _dictionary(node: exp.Anonymous, scope: Scope, verb: str) -> Taint:
     return taint.union(*(value(argument, scope, verb) for argument in arguments))
 
 
-def _subquery(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _subquery(node: Expr, scope: Scope, verb: str) -> Taint:
     result, trail = scope.walk.query(node, scope), scope.walk.trail
     if isinstance(node.parent, exp.Exists):
         return result.rows
@@ -202,7 +209,7 @@ def _membership(node: exp.In, scope: Scope, verb: str) -> Taint | None:
     return taint | (scope.lookup(path, verb, node) or CLEAN) | value(node.this, scope, verb)
 
 
-def _unfollowed(node: exp.Expr, scope: Scope, verb: str) -> Taint:
+def _unfollowed(node: Expr, scope: Scope, verb: str) -> Taint:
     raise Unfollowed("passes a table or a computed name to a function")
 
 
@@ -231,7 +238,7 @@ _RULES: dict[type, _Rule] = {
     exp.SetOperation: _subquery,
     exp.Subquery: _subquery,
     exp.Table: _unfollowed,
-    exp.DynamicIdentifier: _unfollowed,
+    DynamicIdentifier: _unfollowed,
     exp.Command: _unfollowed,
 }
 

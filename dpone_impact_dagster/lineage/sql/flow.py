@@ -22,6 +22,7 @@ from dpone_impact_dagster.lineage.sql.scopes import (
     Scope,
 )
 from dpone_impact_dagster.lineage.sql.set_operations import combined
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.sql.trail import Trail
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.tables import TableName
@@ -62,19 +63,19 @@ class Flow:
             # sqlglot accepts some broken SQL, and leaves holes in the tree.
             raise Unfollowed("has a form that cannot be followed") from None
 
-    def value(self, node: exp.Expr, scope: Scope, verb: str) -> Taint:
+    def value(self, node: Expr, scope: Scope, verb: str) -> Taint:
         return expressions.value(node, scope, verb)
 
     def table(self, parts: Sequence[str]) -> Relation:
         inlined = self._inlined.get(parts[0].lower()) if len(parts) == 1 else None
         return self._read(inlined or table_of(parts))
 
-    def spelling(self, identifier: exp.Expr) -> str:
+    def spelling(self, identifier: Expr) -> str:
         if not self._folds:
             return identifier.name
         return self.dialect.fold(identifier.name, quoted=bool(identifier.args.get("quoted")))
 
-    def query(self, node: exp.Expr, outer: Scope) -> Relation:
+    def query(self, node: Expr, outer: Scope) -> Relation:
         self._selects += 1
         if self._selects > _MAX_SELECTS:
             raise Unfollowed(TOO_DEEP)
@@ -98,7 +99,7 @@ class Flow:
         scope.output = result
         return self._clauses(node, scope, result)
 
-    def _with(self, clause: exp.Expr, outer: Scope) -> Scope:
+    def _with(self, clause: Expr, outer: Scope) -> Scope:
         scope = Scope(self, outer)
         scope.ctes, scope.macros = dict(outer.ctes), dict(outer.macros)
         recursive = bool(clause.args.get("recursive"))
@@ -115,11 +116,11 @@ class Flow:
                 scope.ctes[name] = self._cte(cte, cte.this, scope)
         return scope
 
-    def _cte(self, cte: exp.Expr, body: exp.Expr, scope: Scope) -> Relation:
+    def _cte(self, cte: Expr, body: Expr, scope: Scope) -> Relation:
         result = projections.with_unique_names(self.query(body, scope), scope)
         return joins.renamed(result, cte.args["alias"], scope)
 
-    def _recursive(self, cte: exp.Expr, scope: Scope) -> None:
+    def _recursive(self, cte: Expr, scope: Scope) -> None:
         """Feed the CTE its own result until no mark travels further."""
         name, anchor = cte.alias.lower(), cte.this.unnest()
         while isinstance(anchor, exp.SetOperation):
@@ -133,7 +134,7 @@ class Flow:
             rows = union(self.trail.name(key, DEDUPLICATES) for key in keys)
             result = replace(result, rows=result.rows | rows)
 
-    def _set_operation(self, node: exp.Expr, outer: Scope) -> Relation:
+    def _set_operation(self, node: Expr, outer: Scope) -> Relation:
         """Without recursion down the left: a union can have a thousand branches."""
         steps = [node]
         while isinstance(inner := steps[-1].this, exp.SetOperation) and not any(
@@ -145,7 +146,7 @@ class Flow:
             result = combined(step, result, self.query(step.expression, outer), outer)
         return result
 
-    def _values(self, node: exp.Expr, scope: Scope) -> Relation:
+    def _values(self, node: Expr, scope: Scope) -> Relation:
         columns: dict[int, Taint] = {}
         for row in node.expressions:
             for at, cell in enumerate(row.expressions if isinstance(row, exp.Tuple) else [row]):
@@ -178,7 +179,7 @@ class Flow:
                 rows |= self.trail.touch(output.fields, DEDUPLICATES)
         return replace(result, rows=rows)
 
-    def _clauses(self, node: exp.Expr, scope: Scope, result: Relation) -> Relation:
+    def _clauses(self, node: Expr, scope: Scope, result: Relation) -> Relation:
         rows, sorting, cuts = result.rows, result.sorting, False
         for clause in node.iter_expressions():
             key = clause.arg_key
@@ -199,7 +200,7 @@ class Flow:
                     cuts = True
         return replace(result, rows=rows | sorting if cuts else rows, sorting=sorting)
 
-    def _keys(self, key: exp.Expr, scope: Scope, verb: str) -> Taint:
+    def _keys(self, key: Expr, scope: Scope, verb: str) -> Taint:
         """An item of GROUP BY or ORDER BY, which can point into the select list."""
         output = scope.output
         if isinstance(key, _KEY_LISTS):
@@ -222,7 +223,7 @@ class Flow:
         return self.value(key, scope, verb) | self.trail.touch(found, verb)
 
 
-def _reads_itself(cte: exp.Expr) -> bool:
+def _reads_itself(cte: Expr) -> bool:
     body, name = cte.this.unnest(), cte.alias.lower()
     return isinstance(body, exp.SetOperation) and any(
         table.name.lower() == name and not table.db for table in body.find_all(exp.Table)

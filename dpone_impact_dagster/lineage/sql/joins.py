@@ -9,13 +9,14 @@ from dpone_impact_dagster.lineage.sql import pivots, table_functions
 from dpone_impact_dagster.lineage.sql.projections import with_unique_names
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import FILTERS, JOINS, SELECTS, Scope, Source
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 
 # Elsewhere the columns of USING come first in the result.
 _KEYS_STAY_IN_PLACE = ("duckdb", "clickhouse")
 
 
-def read_from(select: exp.Expr, scope: Scope) -> None:
+def read_from(select: Expr, scope: Scope) -> None:
     if clause := select.args.get("from_"):
         scope.row = read_source(clause.this, scope)
     # A lateral view can come before a join or after it, and sqlglot does not keep which.
@@ -26,14 +27,14 @@ def read_from(select: exp.Expr, scope: Scope) -> None:
         _join(step, scope)
 
 
-def _is_ready(view: exp.Expr, scope: Scope) -> bool:
+def _is_ready(view: Expr, scope: Scope) -> bool:
     return all(
         any(scope.relations([column.table])) if column.table else scope.row.named(column.name)
         for column in view.find_all(exp.Column)
     )
 
 
-def read_source(node: exp.Expr, scope: Scope) -> Relation:
+def read_source(node: Expr, scope: Scope) -> Relation:
     """Put a source in scope, with any joins that are nested in it, and return its rows."""
     first = len(scope.sources)
     relation, names = _relation(node, scope)
@@ -55,7 +56,7 @@ def read_source(node: exp.Expr, scope: Scope) -> Relation:
     return relation
 
 
-def _relation(node: exp.Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
+def _relation(node: Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
     walk = scope.walk
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Dot):
         return _table(node, scope)
@@ -73,7 +74,7 @@ def _relation(node: exp.Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
     return table_functions.result_of(node, scope)
 
 
-def _is_parenthesised_source(node: exp.Expr) -> bool:
+def _is_parenthesised_source(node: Expr) -> bool:
     if isinstance(node, exp.Subquery):
         nested = node.alias or node.args.get("joins") or node.args.get("pivots")
         return bool(nested) or _is_parenthesised_source(node.this)
@@ -99,7 +100,7 @@ def _table(node: exp.Table, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
 
 
 def _aliased(
-    relation: Relation, names: tuple[str, ...], node: exp.Expr, scope: Scope
+    relation: Relation, names: tuple[str, ...], node: Expr, scope: Scope
 ) -> tuple[Relation, tuple[str, ...]]:
     alias = node.args.get("alias")
     if not alias:
@@ -107,7 +108,7 @@ def _aliased(
     return renamed(relation, alias, scope), (alias.name.lower(),) if alias.name else names
 
 
-def renamed(relation: Relation, alias: exp.Expr, scope: Scope) -> Relation:
+def renamed(relation: Relation, alias: Expr, scope: Scope) -> Relation:
     """`AS t(a, b)` names the first columns by position."""
     given = [
         one.this if isinstance(one, exp.ColumnDef) else one
@@ -137,7 +138,7 @@ def renamed(relation: Relation, alias: exp.Expr, scope: Scope) -> Relation:
     return relation.with_fields(fields)
 
 
-def _join(join: exp.Expr, scope: Scope) -> None:
+def _join(join: Expr, scope: Scope) -> None:
     walk, left, first = scope.walk, scope.row, len(scope.sources)
     if not isinstance(join, exp.Join):
         scope.row = _side_by_side(left, read_source(join, scope))
@@ -171,7 +172,7 @@ def _join(join: exp.Expr, scope: Scope) -> None:
         scope.sources = [Source(names, scope.row)]
 
 
-def _key(side: Relation, name: str, scope: Scope, join: exp.Expr) -> Taint:
+def _key(side: Relation, name: str, scope: Scope, join: Expr) -> Taint:
     """One side's column in USING. In ClickHouse it can be an alias."""
     alone = Scope(scope.walk)
     alone.sources, alone.row, alone.aliases = [Source((), side)], side, scope.aliases

@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Token, TokenType
 
 from dpone_impact_dagster.dialects import dialect_for
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import TOO_MANY_NODES, Expr, bounded_parser
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 
 class Parsed(NamedTuple):
-    tree: exp.Expr
+    tree: Expr
     # Names that are in the text and not in the tree, in lower case.
     dropped: frozenset[str]
 
@@ -50,7 +51,7 @@ def parse(sql: str, engine: str) -> Parsed:
         tokens = grammar.tokenize(sql)
         if dialect_for(engine).engine == "clickhouse":
             tokens = _without_second_limits(tokens)
-        parser = grammar.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + _SPARE_NODES)
+        parser = bounded_parser(grammar, _NODES_PER_TOKEN * len(tokens) + _SPARE_NODES)
         trees = _with_stack_for(tokens, lambda: parser.parse(tokens, sql))
     except RecursionError:
         raise Unfollowed(TOO_DEEP) from None
@@ -84,7 +85,7 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
         return result.result()
 
 
-def _dropped(tokens: list[Token], tree: exp.Expr) -> frozenset[str]:
+def _dropped(tokens: list[Token], tree: Expr) -> frozenset[str]:
     """sqlglot drops the arguments that it does not expect, such as a time zone or a limit."""
     written = Counter(
         token.text.lower()
@@ -122,7 +123,7 @@ def _without_second_limits(tokens: list[Token]) -> list[Token]:
 
 
 def _fault(error: ParseError) -> str:
-    if "Maximum number of AST nodes" in str(error):
+    if TOO_MANY_NODES in str(error):
         return TOO_DEEP
     near = error.errors[0].get("highlight") if error.errors else None
     return f"cannot be parsed near {near[:30]!r}" if near else "cannot be parsed"

@@ -7,15 +7,16 @@ from sqlglot import exp
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, Scope
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import union
 
 
-def pivoted(pivot: exp.Expr, scope: Scope) -> Relation:
+def pivoted(pivot: Expr, scope: Scope) -> Relation:
     """`scope` reads the table that is turned."""
     return _unpivot(pivot, scope) if pivot.args.get("unpivot") else _pivot(pivot, scope)
 
 
-def _pivot(pivot: exp.Expr, scope: Scope) -> Relation:
+def _pivot(pivot: Expr, scope: Scope) -> Relation:
     walk, table = scope.walk, scope.row
     parts = [one for key in ("expressions", "fields", "using") for one in pivot.args.get(key) or ()]
     cells = union(walk.value(part, scope, "pivots on") for part in parts) | table.sorting
@@ -29,7 +30,7 @@ def _pivot(pivot: exp.Expr, scope: Scope) -> Relation:
     return Relation((*keys, Field(UNLISTED, cells)), table.rows | rows, layout=table.layout)
 
 
-def _unpivot(pivot: exp.Expr, scope: Scope) -> Relation:
+def _unpivot(pivot: Expr, scope: Scope) -> Relation:
     walk, table = scope.walk, scope.row
     clauses = pivot.args.get("fields") or []
     if clauses:
@@ -48,7 +49,7 @@ def _unpivot(pivot: exp.Expr, scope: Scope) -> Relation:
     return Relation((*kept, *fields), table.rows | rows, layout=table.layout)
 
 
-def _others(parts: Sequence[exp.Expr], scope: Scope) -> list[Field]:
+def _others(parts: Sequence[Expr], scope: Scope) -> list[Field]:
     used: set[str] = set()
     for part in parts:
         for node in part.walk(prune=lambda node: isinstance(node, exp.Select | exp.Columns)):

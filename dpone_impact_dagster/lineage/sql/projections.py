@@ -10,6 +10,7 @@ from sqlglot import exp
 from dpone_impact_dagster.lineage.sql import stars
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, SELECTS, Scope
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
@@ -18,7 +19,7 @@ _SPREADING = ("unnest", "untuple", "inline", "inline_outer", "stack", "json_tupl
 _REGEX_NAME = re.compile(r"[*+?|]")
 
 
-def aliases_of(select: exp.Expr, scope: Scope) -> dict[str, exp.Expr]:
+def aliases_of(select: Expr, scope: Scope) -> dict[str, Expr]:
     """In ClickHouse any part of any clause can have an alias, which the whole query sees."""
     items = select.expressions
     if scope.walk.family == "clickhouse":
@@ -28,7 +29,7 @@ def aliases_of(select: exp.Expr, scope: Scope) -> dict[str, exp.Expr]:
     return scope.macros | named
 
 
-def project(select: exp.Expr, scope: Scope, *, has_patterns: bool) -> Relation:
+def project(select: Expr, scope: Scope, *, has_patterns: bool) -> Relation:
     fields: list[Field] = []
     layout, stored = CLEAN, False
     for item in select.expressions:
@@ -62,7 +63,7 @@ def _qualified_anew(field: Field, scope: Scope) -> Field:
     return field.tainted(first.gone | first.added)
 
 
-def grouped(select: exp.Expr, scope: Scope, *, by_all: bool) -> Taint:
+def grouped(select: Expr, scope: Scope, *, by_all: bool) -> Taint:
     """`GROUP BY ALL` groups by whatever is selected outside an aggregate."""
     walk = scope.walk
     if not by_all:
@@ -81,21 +82,21 @@ def grouped(select: exp.Expr, scope: Scope, *, by_all: bool) -> Taint:
     )
 
 
-def _outside_aggregates(item: exp.Expr) -> Iterator[exp.Expr]:
-    def aggregates(node: exp.Expr) -> bool:
+def _outside_aggregates(item: Expr) -> Iterator[Expr]:
+    def aggregates(node: Expr) -> bool:
         return isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
 
-    def is_whole(node: exp.Expr) -> bool:
+    def is_whole(node: Expr) -> bool:
         return aggregates(node) or _is_query(node) or not node.find(exp.AggFunc)
 
     return (node for node in item.walk(prune=is_whole) if is_whole(node) and not aggregates(node))
 
 
-def _is_query(node: exp.Expr) -> bool:
+def _is_query(node: Expr) -> bool:
     return isinstance(node, exp.Select | exp.SetOperation | exp.With)
 
 
-def _fields_of(item: exp.Expr, scope: Scope) -> list[Field]:
+def _fields_of(item: Expr, scope: Scope) -> list[Field]:
     walk = scope.walk
     if isinstance(item, exp.Aliases):
         taint = walk.value(item.this, scope, SELECTS)
@@ -124,7 +125,7 @@ def _own_name(path: list[str] | None, scope: Scope) -> str:
     return nested if path[1:] and scope.row.named(nested) else path[-1]
 
 
-def _pattern_in(item: exp.Expr) -> exp.Expr | None:
+def _pattern_in(item: Expr) -> Expr | None:
     """DuckDB repeats an expression for each column of a `COLUMNS(...)` in it, unless unpacked."""
     for node in item.walk(prune=_is_query):
         if isinstance(node, exp.Columns) and not node.args.get("unpack"):
@@ -134,7 +135,7 @@ def _pattern_in(item: exp.Expr) -> exp.Expr | None:
     return None
 
 
-def _for_each_column(item: exp.Expr, pattern: exp.Expr, scope: Scope) -> Relation:
+def _for_each_column(item: Expr, pattern: Expr, scope: Scope) -> Relation:
     shown = stars.expand(pattern, scope)
     rest = item.transform(lambda node: exp.Null() if node == pattern else node)
     outside, scope.fanout = scope.fanout, CLEAN
@@ -146,7 +147,7 @@ def _for_each_column(item: exp.Expr, pattern: exp.Expr, scope: Scope) -> Relatio
     )
 
 
-def _renamed(field: Field, alias: str, choice: exp.Expr) -> str:
+def _renamed(field: Field, alias: str, choice: Expr) -> str:
     r"""An alias can hold `\0` for the column's name, and `\1` for a group of the pattern."""
     if not alias or field.is_wild:
         return field.name

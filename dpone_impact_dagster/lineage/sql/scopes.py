@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.sql.trail import Trail
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, union
 
@@ -31,13 +32,13 @@ class Walk(Protocol):
     family: str
     trail: Trail
 
-    def query(self, node: exp.Expr, outer: "Scope") -> Relation: ...
+    def query(self, node: Expr, outer: "Scope") -> Relation: ...
 
-    def value(self, node: exp.Expr, scope: "Scope", verb: str) -> Taint: ...
+    def value(self, node: Expr, scope: "Scope", verb: str) -> Taint: ...
 
     def table(self, parts: Sequence[str]) -> Relation: ...
 
-    def spelling(self, identifier: exp.Expr) -> str: ...
+    def spelling(self, identifier: Expr) -> str: ...
 
 
 class Source(NamedTuple):
@@ -57,12 +58,12 @@ class Scope:
         # None stands for a CTE that is defined further on.
         self.ctes: dict[str, Relation | None] = parent.ctes if parent else {}
         # ClickHouse's `WITH expression AS name`.
-        self.macros: dict[str, exp.Expr] = parent.macros if parent else {}
+        self.macros: dict[str, Expr] = parent.macros if parent else {}
         self.sources: list[Source] = []
         # The sources once joined: what a bare name or a star sees.
         self.row = Relation()
-        self.aliases: dict[str, exp.Expr] = {}
-        self.windows: dict[str, exp.Expr] = {}
+        self.aliases: dict[str, Expr] = {}
+        self.windows: dict[str, Expr] = {}
         # The select list, for the clauses that come after it.
         self.output = Relation()
         # What the select list does to the number of rows, as UNNEST does.
@@ -86,7 +87,7 @@ class Scope:
         for scope in self.outwards():
             yield from (one.relation for one in scope.sources if one.answers_to(qualifier))
 
-    def column(self, path: Sequence[str], verb: str, node: exp.Expr) -> Taint:
+    def column(self, path: Sequence[str], verb: str, node: Expr) -> Taint:
         taint = self.lookup(path, verb, node)
         if taint is not None:
             return taint
@@ -98,7 +99,7 @@ class Scope:
             self.walk.trail.doubt(marks, f"names {'.'.join(path)}, which cannot be traced")
         return CLEAN
 
-    def lookup(self, path: Sequence[str], verb: str, node: exp.Expr) -> Taint | None:
+    def lookup(self, path: Sequence[str], verb: str, node: Expr) -> Taint | None:
         """What can change the value of a dotted name; None when it names nothing."""
         trail = self.walk.trail
         for split in range(min(len(path) - 1, 3), 0, -1):
@@ -109,7 +110,7 @@ class Scope:
                     return trail.name(relation.wild, verb, path[-1])
         return self._unqualified(path, verb, node)
 
-    def _unqualified(self, path: Sequence[str], verb: str, node: exp.Expr) -> Taint | None:
+    def _unqualified(self, path: Sequence[str], verb: str, node: Expr) -> Taint | None:
         trail = self.walk.trail
         # What the name may mean in the scopes that were passed on the way out.
         perhaps: Taint | None = None
@@ -136,9 +137,7 @@ class Scope:
                     break
         return perhaps
 
-    def _meet(
-        self, found: Sequence[Field], path: Sequence[str], verb: str, node: exp.Expr
-    ) -> Taint:
+    def _meet(self, found: Sequence[Field], path: Sequence[str], verb: str, node: Expr) -> Taint:
         """The name is a column here. It may be an alias too, and engines differ on which wins."""
         trail, name = self.walk.trail, path[0]
         if self.walk.family == "clickhouse":
@@ -160,7 +159,7 @@ class Scope:
             return trail.touch([*found, *outer], verb)
         return trail.name(found, verb)
 
-    def _outer_namesake(self, path: Sequence[str], node: exp.Expr) -> list[Field]:
+    def _outer_namesake(self, path: Sequence[str], node: Expr) -> list[Field]:
         """Once a subquery's column is gone its name means the outer query's, with no error."""
         if not self.parent or self.walk.family == "clickhouse" or node.find_ancestor(exp.AggFunc):
             return []
@@ -177,7 +176,7 @@ class Scope:
         others = (one.relation for one in self.sources if not one.relation.named(found[0].name))
         return any(relation.named(UNLISTED) for relation in others)
 
-    def _may_mean_alias(self, name: str, node: exp.Expr) -> bool:
+    def _may_mean_alias(self, name: str, node: Expr) -> bool:
         if name.lower() not in self.aliases or name.lower() in self._expanding:
             return False
         # An aggregate's argument is a column, and so is an expression's in PostgreSQL.
@@ -200,7 +199,7 @@ class Scope:
             self._expanding.remove(key)
         return self._expanded[state]
 
-    def defining(self, alias: str, node: exp.Expr) -> Taint:
+    def defining(self, alias: str, node: Expr) -> Taint:
         """The value of a select item, within which its own alias means nothing."""
         key = alias.lower()
         self._expanding.add(key)

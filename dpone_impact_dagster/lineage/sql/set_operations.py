@@ -4,11 +4,12 @@ from sqlglot import exp
 
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import DEDUPLICATES, Scope
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
 
-def combined(node: exp.Expr, left: Relation, right: Relation, scope: Scope) -> Relation:
+def combined(node: Expr, left: Relation, right: Relation, scope: Scope) -> Relation:
     by_name = node.args.get("by_name")
     fields = _by_name(node, left, right, scope) if by_name else _by_position(left, right, scope)
     rows = left.rows | right.rows
@@ -47,7 +48,7 @@ def _is_mismatched(field: Field, partners: list[Field]) -> bool:
     return any(bool(one.gone or one.added) != bool(field.gone or field.added) for one in partners)
 
 
-def _by_name(node: exp.Expr, left: Relation, right: Relation, scope: Scope) -> list[Field]:
+def _by_name(node: Expr, left: Relation, right: Relation, scope: Scope) -> list[Field]:
     trail = scope.walk.trail
     for key in node.args.get("on") or ():
         for side in (left, right):

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import SELECTS, Scope
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
@@ -19,9 +20,9 @@ _PARTS_OF_A_NAME = (exp.Identifier, exp.Literal)
 _UNREADABLE = "picks columns by a rule that cannot be evaluated"
 
 
-def path_of(node: exp.Expr, scope: Scope) -> list[str] | None:
+def path_of(node: Expr, scope: Scope) -> list[str] | None:
     """The parts of `a.b.c` or `(a).b`, or None if the node is something else."""
-    members: list[exp.Expr] = []
+    members: list[Expr] = []
     while isinstance(node, _AROUND_A_NAME):
         if isinstance(node, exp.Dot):
             members.insert(0, node.expression)
@@ -37,7 +38,7 @@ def path_of(node: exp.Expr, scope: Scope) -> list[str] | None:
     return path
 
 
-def is_star(node: exp.Expr) -> bool:
+def is_star(node: Expr) -> bool:
     """Whether the node, as an item of a select list, stands for many columns."""
     if isinstance(node, (*_PATTERNS, exp.Apply, exp.Not, exp.Column)):
         return is_star(node.this)
@@ -46,7 +47,7 @@ def is_star(node: exp.Expr) -> bool:
     return isinstance(node, exp.Star | exp.Columns)
 
 
-def expand(node: exp.Expr, scope: Scope) -> Relation:
+def expand(node: Expr, scope: Scope) -> Relation:
     if isinstance(node, exp.Columns):
         return _columns(node.this, scope)
     if isinstance(node, exp.Apply):
@@ -76,23 +77,23 @@ def at_position(relation: Relation, number: int, scope: Scope, verb: str) -> Tai
     return scope.walk.trail.note(Effect.CHANGES, relation.at(number - 1), verb, " by position")
 
 
-def _qualified(path: list[str], node: exp.Expr, scope: Scope) -> Relation:
+def _qualified(path: list[str], node: Expr, scope: Scope) -> Relation:
     table = next(scope.relations(path), None)
     return table or Relation((Field(UNLISTED, scope.column(path, SELECTS, node)),))
 
 
-def _members(struct: exp.Expr, scope: Scope) -> Relation:
+def _members(struct: Expr, scope: Scope) -> Relation:
     return Relation((Field(UNLISTED, scope.walk.value(struct, scope, SELECTS)),))
 
 
-def _modified(shown: Relation, star: exp.Expr, scope: Scope) -> Relation:
+def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
     walk, fields = scope.walk, list(shown.fields)
     if any(
         on for key, on in star.args.items() if key not in ("except_", "replace", "rename", "ilike")
     ):
         raise Unfollowed(_UNREADABLE)
 
-    def positions(name: exp.Expr, verb: str, *, must_exist: bool) -> list[int]:
+    def positions(name: Expr, verb: str, *, must_exist: bool) -> list[int]:
         path = path_of(name, scope) or [name.name]
         table = next(scope.relations(path[:-1]), shown) if path[1:] else shown
         found = shown.named(".".join(path)) or table.named(path[-1])
@@ -128,7 +129,7 @@ def _modified(shown: Relation, star: exp.Expr, scope: Scope) -> Relation:
     return kept
 
 
-def _columns(choice: exp.Expr, scope: Scope) -> Relation:
+def _columns(choice: Expr, scope: Scope) -> Relation:
     """`COLUMNS(...)` with a star, a regular expression, a list or a lambda."""
     if is_star(choice):
         return expand(choice, scope)
@@ -169,7 +170,7 @@ def _moving(marks: Taint) -> Taint:
     return frozenset(mark._replace(in_place=False) for mark in marks) if marks else CLEAN
 
 
-def _test_of(rule: exp.Expr) -> Callable[[str], object]:
+def _test_of(rule: Expr) -> Callable[[str], object]:
     """A condition on a column's name, as a function."""
     rule = rule.unnest()
     if isinstance(rule, exp.And | exp.Or):
