@@ -31,6 +31,7 @@ class Step(Struct, frozen=True, kw_only=True, dict=True):
     dialect: Dialect
     # Where a name without a schema is taken to be, before the session exists to be asked.
     home: TableName
+    autocommit: bool = False
 
     def __str__(self) -> str:
         return f"step {self.number} ({self.name})"
@@ -120,6 +121,7 @@ def _read(
             actions=tuple(parse_statement(statement.sql, dialect)),
             dialect=dialect,
             home=home,
+            autocommit=statement.autocommit,
         )
         steps.append(step)
         for use in step.each(act.UseSchema):

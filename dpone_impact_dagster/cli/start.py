@@ -61,9 +61,12 @@ def init(
             "dpone manifests": str(len(found.manifests)),
             "Engine": listed(found.engines) or "not known",
         }
+        warnings = list(project.passed_over().values())
+        blocks = [Notes("Warnings", [w.message for w in warnings], "warning"), Notes("Next", steps)]
+        document = {"command": "init", "file": str(project.file), "migrations": past, "next": steps}
         out.show(
-            {"command": "init", "file": str(project.file), "migrations": past, "next": steps},
-            lambda: Page(f"Wrote {project.file}", "good", [*facts.items()], [Notes("Next", steps)]),
+            document | {"warnings": warnings},
+            lambda: Page(f"Wrote {project.file}", "good", [*facts.items()], blocks),
         )
 
 

@@ -103,7 +103,11 @@ def _list(gate: Gate, out: Output) -> None:
     headline = f"{gate.project.environment}: {counted(len(rows), 'migration')}, {left:,} unfinished"
     cells = [(row["migration"], row["state"], row["note"]) for row in rows]
     listing = Listing("Migrations", ("Migration", "State", "Note"), cells)
-    out.show({"command": "status", "migrations": rows}, lambda: Page(headline, blocks=[listing]))
+    warnings = list(gate.project.passed_over().values())
+    out.show(
+        {"command": "status", "migrations": rows, "warnings": warnings},
+        lambda: Page(headline, blocks=[listing, notes("Warnings", warnings, "warning")]),
+    )
 
 
 def _page(

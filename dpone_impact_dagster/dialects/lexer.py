@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from dpone_impact_dagster.dialects.dialect import Dialect
 
-TokenKind = Literal["word", "name", "string", "number", "symbol", "comment", "broken"]
+TokenKind = Literal["word", "name", "string", "number", "symbol", "comment", "rows", "broken"]
 
 
 class Token(Struct, frozen=True, gc=False):
     """`key` is what a parser compares: a word in capitals, a symbol, and otherwise empty.
 
     A `name` is a quoted one. `broken` is a quote or comment left open, up to the end of the text.
+    `rows` follows PostgreSQL's `COPY … FROM stdin`: the semicolon, the data and the line `\\.`.
     """
 
     kind: TokenKind
@@ -30,12 +31,47 @@ class Token(Struct, frozen=True, gc=False):
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_ROWS = re.compile(r";[ \t]*+(?:--[^\n]*+)?\n.*?^\\\.$", re.DOTALL | re.MULTILINE)
 
 
 def tokenize(sql: str, dialect: Dialect) -> Iterator[Token]:
     """Never fails: what cannot be read becomes a `broken` token."""
+    if dialect.engine == "postgres" and "stdin" in sql.lower():
+        return _with_rows(sql, dialect)
+    return _tokens(sql, dialect, 0)
+
+
+def inline_rows(sql: str, dialect: Dialect) -> tuple[str, str] | None:
+    """For a `COPY … FROM stdin`: the command, and the lines of data that follow it."""
+    if sql[:4].upper() == "COPY":
+        for token in tokenize(sql, dialect):
+            if token.kind == "rows" and token.end == len(sql):
+                return sql[: token.start], token.text.partition("\n")[2].removesuffix("\\.")
+    return None
+
+
+def _with_rows(sql: str, dialect: Dialect) -> Iterator[Token]:
+    tokens, verb, before, depth, rows_follow = _tokens(sql, dialect, 0), None, "", 0, False
+    while token := next(tokens, None):
+        if token.key == ";":
+            if rows_follow:
+                rows = _ROWS.match(sql, token.start)
+                text = rows[0] if rows else sql[token.start :]
+                token = Token("rows" if rows else "broken", text, "", token.start)
+                tokens = _tokens(sql, dialect, token.end)
+            verb, depth, rows_follow = None, 0, False
+        elif token.kind != "comment":
+            verb = token.key if verb is None else verb
+            depth += (token.key == "(") - (token.key == ")")
+            rows_follow |= (verb, depth, before, token.key) == ("COPY", 0, "FROM", "STDIN")
+            before = token.key
+        yield token
+    if rows_follow:
+        yield Token("broken", "", "", len(sql))
+
+
+def _tokens(sql: str, dialect: Dialect, position: int) -> Iterator[Token]:
     match_at = _pattern(dialect).match
-    position = 0
     while (match := match_at(sql, position)) and (kind := match.lastgroup):
         start, position = match.span(kind)
         if kind in ("block", "dollar", "broken"):

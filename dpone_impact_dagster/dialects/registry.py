@@ -57,5 +57,6 @@ def engine_named(written: str, source: object) -> str:
     return name
 
 
+KNOWN_ENGINES = tuple(_DIALECTS)
 # The engines that we write SQL for.
 SQL_ENGINES = ("clickhouse", "duckdb", "postgres")

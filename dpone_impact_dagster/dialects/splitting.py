@@ -50,6 +50,9 @@ def _standard(tokens: list[Token]) -> Iterator[list[Token]]:
             if not blocks and not (parentheses > 0 and _creates({"RULE"}, tokens, start)):
                 yield tokens[start:index]
                 start, parentheses = index + 1, 0
+        elif token.kind == "rows":
+            yield tokens[start : index + 1]
+            start = index + 1
         elif key in ("(", ")"):
             parentheses += 1 if key == "(" else -1
         elif blocks and tokens[index - 1].key not in (".", "AS"):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dpone_impact_dagster.changes import natural_key
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.model.documents import read_json
 from dpone_impact_dagster.model.errors import InputError
@@ -23,11 +22,7 @@ def up_to(project: Project, files: Sequence[MigrationFile], through: str) -> lis
             f"{through!r} names no single migration. {suggestion(through, matches or known)}"
         )
     last = known[matches[0]]
-    return [
-        f
-        for f in files
-        if natural_key(f.name) <= natural_key(last.name) and f.target == last.target
-    ]
+    return [f for f in files if f.order <= last.order and f.target == last.target]
 
 
 def in_dpone_ledger(packs: Sequence[Proposal], path: Path) -> tuple[list[MigrationFile], list[str]]:

@@ -2,12 +2,13 @@
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.changes import declared_engine, find_changes, read_migration
+from dpone_impact_dagster.changes import declared_engine, find_changes
 from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.gate.conform_advice import conform_advice
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.kinds import ProposalKind
+from dpone_impact_dagster.gate.neighbours import among_its_neighbours
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manifests_for
 from dpone_impact_dagster.gate.repeats import Repeats
 from dpone_impact_dagster.model.errors import InputError
@@ -25,7 +26,7 @@ class Migrations(ProposalKind):
     def read(self, file: MigrationFile, hints: Hints) -> Proposal:
         project = self._project
         given, named = hints.manifests()
-        migration = read_migration(file.path, _engine(project, file, hints, named))
+        migration = project.read_migration(file, _engine(project, file, hints, named))
         if given and given.engine != migration.engine:
             raise InputError(
                 f"{file.path} is for {migration.engine}, "
@@ -33,6 +34,7 @@ class Migrations(ProposalKind):
             )
         if file.is_script and project.declared:
             migration = replace(migration, pack_id=self._repeats.id_of(file, migration.pack_id))
+            migration = among_its_neighbours(project, self._history, file, migration)
         changes = find_changes(migration)
         manifests = manifests_for(project, file, migration, changes, hints)
         return Proposal(
@@ -54,7 +56,8 @@ class Migrations(ProposalKind):
         return kind(self._project, self._history, proposal)
 
     def _content_id(self, file: MigrationFile) -> str:
-        return read_migration(file.path, _engine(self._project, file, NO_HINTS, None)).pack_id
+        engine = _engine(self._project, file, NO_HINTS, None)
+        return self._project.read_migration(file, engine).pack_id
 
 
 def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manifest | None) -> str:

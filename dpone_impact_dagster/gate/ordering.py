@@ -3,7 +3,9 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from dpone_impact_dagster.changes import natural_key
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes.formats.files import SortKey
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
@@ -38,28 +40,28 @@ class Queue:
 
     def _before(self, proposal: Proposal) -> Iterator[_Waiting]:
         """The earlier ones that may share a table with it."""
-        self._index_up_to(key := natural_key(proposal.name))
+        self._index_up_to(key := proposal.file.order)
         places = set(self._of_any_table if proposal.names else range(len(self._waiting)))
         places.update(*(self._by_table[name] for name in proposal.names))
         return (self._waiting[place] for place in sorted(places) if self._keys[place] < key)
 
-    def _index_up_to(self, key: tuple[tuple[int, str], ...]) -> None:
+    def _index_up_to(self, key: SortKey) -> None:
         """Each file is read once for all who ask, and only when a later one does."""
         if self._revision != self._history.revision:
             self._revision = self._history.revision
             self._unread = deque(f for f in self._proposals.unfinished() if f.kind == "migration")
             self._waiting: list[_Waiting] = []
-            self._keys: list[tuple[tuple[int, str], ...]] = []
+            self._keys: list[SortKey] = []
             self._by_table: dict[str, list[int]] = defaultdict(list)
             self._of_any_table: list[int] = []
-        while self._unread and natural_key(self._unread[0].name) < key:
+        while self._unread and self._unread[0].order < key:
             file = self._unread.popleft()
             for path in (file.path, *file.namesakes):
-                self._add(MigrationFile(file.name, path, file.target))
+                self._add(replace(file, path=path, namesakes=()))
 
     def _add(self, file: MigrationFile) -> None:
         place = len(self._waiting)
-        self._keys.append(natural_key(file.name))
+        self._keys.append(file.order)
         try:
             proposal = self._proposals.read(file)
         except InputError as error:

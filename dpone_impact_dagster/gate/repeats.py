@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count, islice
 
-from dpone_impact_dagster.changes import natural_key
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
-from dpone_impact_dagster.evidence.status import stages_of
+from dpone_impact_dagster.evidence.status import applied_as, stages_of
+from dpone_impact_dagster.gate.other_ids import former_ids
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.ids import fingerprint, short
@@ -34,6 +34,11 @@ class Repeats:
             for pack_id in islice(_ids(content_id), most + 1):
                 if short(pack_id) in tried:
                     return pack_id
+            applied = applied_as(self._history, file.name)
+            for former in former_ids(self._project, file) if applied else ():
+                for pack_id in islice(_ids(former), most + 1):
+                    if short(pack_id) in applied:
+                        return pack_id
         self._index()
         free = (
             pack_id
@@ -64,13 +69,13 @@ class Repeats:
 
     def _untried_before(self, file: MigrationFile, content_id: str) -> int:
         """How many earlier files hold this SQL and have yet to take an id."""
-        key = natural_key(file.name)
-        while self._unread and natural_key(self._unread[0].name) < key:
+        key = file.order
+        while self._unread and self._unread[0].order < key:
             earlier = self._unread.popleft()
             with suppress(InputError):
                 self._untried[self._content_id(earlier)].append(earlier)
         twins = [twin for twin in self._untried[content_id] if _rivals(file, twin)]
-        return sum(natural_key(twin.name) < key for twin in twins)
+        return sum(twin.order < key for twin in twins)
 
 
 def _ids(content_id: str) -> Iterator[str]:

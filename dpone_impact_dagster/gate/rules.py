@@ -8,6 +8,7 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import applied_as, stages_of
 from dpone_impact_dagster.gate.kinds import Case
 from dpone_impact_dagster.gate.ordering import Queue
+from dpone_impact_dagster.gate.other_ids import id_in_environment
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.impact.verdict import Circumstances
 from dpone_impact_dagster.model.execution import Rehearsal, Stage
@@ -104,7 +105,8 @@ class Rules:
         found = list(islice(waits, _MOST_WAITS_SHOWN))
         if other := self._project.settings.after:
             stages = stages_of(History(self._project.store_of(other)), proposal.name)
-            if not (stage := stages.get(short(proposal.pack_id), Stage.PENDING)).is_applied:
+            there = id_in_environment(self._project, other, proposal)
+            if not (stage := stages.get(short(there), Stage.PENDING)).is_applied:
                 found.append(Code.WAITS_FOR_ENVIRONMENT.finding(other, stage=stage))
         target = proposal.target
         if target.window and (opening := target.window.next_opening(self._history.now())):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from dpone_impact_dagster import lineage
+from dpone_impact_dagster.changes.formats.sidecars import sidecar_path
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import DECISIONS, RESULTS
 from dpone_impact_dagster.evidence.status import State, applied_as
@@ -69,7 +70,7 @@ class Stamps:
         elif is_finished and not is_known:
             return None
         else:
-            source = _content(file.path)
+            source = _content(file.path) + _content(sidecar_path(file.path))
         if file is None or is_finished:
             return Stamp(source, FINISHED if file else "", past)
         try:

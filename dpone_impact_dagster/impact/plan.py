@@ -109,6 +109,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     # How a shadow pack fills its columns. dpone's `pack_id` leaves it out, so this id covers it.
     projection: dict[str, str]
     dependency_graph: DependencyGraph
+    # The numbers of the statements that commit one by one. `pack_id` leaves that out too.
+    autocommit: tuple[int, ...] = ()
     # The manifest that it was planned with, relative to the file that holds the plan.
     manifest: str | None = None
 
@@ -120,6 +122,7 @@ class Plan(Struct, frozen=True, kw_only=True):
                 "pack_id": self.pack_id,
                 "sql": [(s.phase, s.role, s.sql) for s in self.statements],
                 "projection": self.projection,
+                **({"autocommit": self.autocommit} if self.autocommit else {}),
                 "environment": self.environment,
                 "policy": self.options,
                 "required": (self.required_approvals, self.required_owners),

@@ -76,6 +76,9 @@ def build_plan(
         recommendations=tuple(dict.fromkeys(c.recommendation for c in changes if c.recommendation)),
         phases=migration.phase_names,
         statements=tuple(_statements(migration)),
+        autocommit=tuple(
+            s.number for s in (*migration.statements, *migration.rollback) if s.autocommit
+        ),
         projection=migration.pack.projection if migration.pack else {},
         dependency_graph=DependencyGraph(
             nodes=radius.nodes,

@@ -282,6 +282,11 @@ class Code(Enum):
         "migration.started",
         "An apply of {migration} has begun. This stops what has not started, and undoes nothing.",
     )
+    MIGRATION_IN_CODE = (
+        "migration.in_code",
+        "{subject} is a program and not SQL, so it is neither judged nor run. Review it yourself, "
+        "and run it with its own tool before the migrations that follow it.",
+    )
     NEVER_COMMITS = (
         "migration.malformed",
         "Nothing was run: {step} opens a transaction that its phase never commits.",
@@ -296,6 +301,13 @@ class Code(Enum):
         "then run `dpone-impact settle` on this migration with `--step {number} --ran` if all of "
         "it took effect, or `--step {number} --not-ran` if none of it did or you have undone it. "
         "Then apply again. The statement: {sql}",
+    )
+    PASSED_OVER = "migration.passed_over", "{subject} is neither judged nor run: {why}."
+    PLACEHOLDER_UNFILLED = (
+        "migration.placeholder_unfilled",
+        "Line {line} holds the placeholder {placeholder}, so it cannot run. Give {subject} a value "
+        "under the target's `placeholders` in impact.yaml. If it is plain text, start the file "
+        "with `-- dpone-impact: no placeholders`.",
     )
     PHASE_ORDER = (
         "migration.phase_order",

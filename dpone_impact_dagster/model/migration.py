@@ -18,6 +18,8 @@ class Statement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     sql: str
     line: int | None = None
+    # It shares no transaction with its neighbours, unless the script opens one itself.
+    autocommit: bool = False
 
 
 class Phase(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -50,6 +50,7 @@ class TargetConfig(Settings):
     connection: str | dict[str, Any] | None = None
     apply: Annotated[Literal["execute", "external"], one_of("execute", "external")] = "execute"
     command: tuple[str, ...] = ()
+    placeholders: dict[str, str] = {}
     window: Window | None = None
     release: Annotated[Literal["automatic", "manual"], one_of("automatic", "manual")] = "automatic"
 

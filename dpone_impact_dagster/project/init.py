@@ -12,6 +12,7 @@ from msgspec import Struct
 from pydantic.json_schema import models_json_schema
 
 from dpone_impact_dagster.changes import is_migration_file
+from dpone_impact_dagster.changes.formats.files import is_code_migration, is_named_by_folder
 from dpone_impact_dagster.dialects import dialect_for, engine_named
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.documents import read_document, read_text, write_whole
@@ -81,8 +82,11 @@ def _survey(root: Path) -> Repository:
         files = [folder / name for name in sorted(names)]
         found.manifests += filter(None, map(_manifest, files))
         inside = any(known in folder.parents for known in found.migrations)
-        if folder != root and not inside and _holds_migrations(folder.relative_to(root), files):
-            found.migrations.append(folder)
+        if folder != root and not inside:
+            if any(map(is_named_by_folder, files)) and folder.parent != root:
+                found.migrations.append(folder.parent)
+            elif _holds_migrations(folder.relative_to(root), files):
+                found.migrations.append(folder)
     found.engines = list(dict.fromkeys([*found.engines, *(m.engine for m in found.manifests)]))
     return found
 
@@ -90,7 +94,7 @@ def _survey(root: Path) -> Repository:
 def _holds_migrations(folder: Path, files: list[Path]) -> bool:
     named = any("migrat" in part.lower() for part in folder.parts)
     likely = (f for f in files if named or (f.suffix == ".sql" and _NUMBERED.fullmatch(f.stem)))
-    return any(map(is_migration_file, likely))
+    return any(is_migration_file(file) or is_code_migration(file) for file in likely)
 
 
 def _manifest(path: Path) -> Manifest | None:

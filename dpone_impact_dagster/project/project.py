@@ -11,8 +11,17 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.changes import is_migration_file, migration_name, natural_key
+from dpone_impact_dagster.changes import (
+    is_migration_file,
+    migration_name,
+    natural_key,
+    read_migration,
+)
+from dpone_impact_dagster.changes.formats.files import SortKey, is_named_by_folder
+from dpone_impact_dagster.changes.formats.layouts import Layout, layout_of
+from dpone_impact_dagster.changes.formats.scripts import first_release_id
 from dpone_impact_dagster.dialects import engine_named
+from dpone_impact_dagster.dialects.registry import KNOWN_ENGINES
 from dpone_impact_dagster.evidence.contracts import (
     CONTRACT_SUFFIX,
     KeptRevision,
@@ -20,10 +29,14 @@ from dpone_impact_dagster.evidence.contracts import (
     taken_revisions,
 )
 from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.status import open_starts, stages_of
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.documents import first_repeat, read_document
+from dpone_impact_dagster.model.documents import first_repeat, read_document, read_text
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.settings import read_settings
 from dpone_impact_dagster.model.variables import expand_variables
 from dpone_impact_dagster.model.wording import suggestion
@@ -57,6 +70,12 @@ class MigrationFile(Struct, frozen=True):
     target: str | None = None
     # Other files of the project that have its name. None of them can be told apart, or applied.
     namesakes: tuple[Path, ...] = ()
+    # The name that it sorts as, where its tool has an order of its own.
+    sorts_as: str | None = None
+
+    @property
+    def order(self) -> SortKey:
+        return natural_key(self.sorts_as or self.name)
 
     @property
     def is_script(self) -> bool:
@@ -145,19 +164,59 @@ class Project:
     @cached_property
     def _migrations(self) -> dict[str, MigrationFile]:
         found: dict[str, MigrationFile] = {}
-        scripts = (
-            MigrationFile(migration_name(path), path, folder.target)
-            for folder in self.folders("migrations")
-            for path in filter(is_migration_file, self._files(folder.path, "migrations"))
-        )
-        for file in (*scripts, *self.contract_files()):
+        scripts = [file for folder, layout in self._layouts for file in _listed(folder, layout)]
+        for file in (*self._named_as_recorded(scripts), *self.contract_files()):
             if (other := found.setdefault(file.name, file)).path != file.path:
                 found[file.name] = replace(other, namesakes=(*other.namesakes, file.path))
         # Deleting a contract's file is a migration too.
         if self.config.contracts:
             for kept in in_force(taken_revisions(History(self.store))).values():
                 found.setdefault(kept.name, self.kept_contract(kept))
-        return {name: found[name] for name in sorted(found, key=natural_key)}
+        return {file.name: file for file in sorted(found.values(), key=lambda file: file.order)}
+
+    @cached_property
+    def _layouts(self) -> list[tuple[Folder, Layout]]:
+        return [
+            (f, layout_of(self._files(f.path, "migrations"), self._placeholders(f.target)))
+            for f in self.folders("migrations")
+        ]
+
+    def _named_as_recorded(self, files: list[MigrationFile]) -> list[MigrationFile]:
+        """Release 0.1 called a folder's script `migration` or `up`, and so could run only one.
+
+        That one keeps the name that its records have.
+        """
+        nested = sorted((f for f in files if is_named_by_folder(f.path)), key=lambda f: f.order)
+        if not nested:
+            return files
+        history, kept = History(self.store), {}
+        for stem in {file.path.stem for file in nested} - {file.name for file in files}:
+            tried = {*stages_of(history, stem), *(e.pack for e in open_starts(history, stem))}
+            if tried and (file := next((f for f in nested if tried & self._first_ids(f)), None)):
+                kept[file] = replace(file, name=stem)
+        return [kept.get(file, file) for file in files]
+
+    def _first_ids(self, file: MigrationFile) -> set[str]:
+        try:
+            text = read_text(file.path)
+        except InputError:
+            return set()
+        return {short(first_release_id(text, engine) or "") for engine in KNOWN_ENGINES}
+
+    def passed_over(self) -> dict[Path, Finding]:
+        """The files among the migrations that are neither judged nor run, each with why."""
+        return {p: why for _, layout in self._layouts for p, why in layout.passed_over.items()}
+
+    def read_migration(self, file: MigrationFile, engine: str) -> Migration:
+        """As it would run on its target, with that target's placeholders filled in."""
+        migration = read_migration(file.path, engine, self._placeholders(file.target, engine))
+        return replace(migration, name=file.name)
+
+    def _placeholders(self, target: str | None, engine: str | None = None) -> dict[str, str]:
+        """Those of the named target, or else of the only one that could be meant."""
+        named = (t for t in self.targets.values() if target in (None, t.name))
+        meant = [t for t in named if engine in (None, t.type)]
+        return meant[0].placeholders if len(meant) == 1 else {}
 
     def kept_contract(self, kept: KeptRevision) -> MigrationFile:
         return MigrationFile(kept.name, self.root / kept.path, kept.target)
@@ -176,9 +235,18 @@ class Project:
     def locate(self, given: str | Path) -> MigrationFile:
         """Find a migration by its path or, inside a project, by its name."""
         path = Path(given)
-        for twice in self.migrations().values():
-            if twice.namesakes and path.resolve() in (twice.path, *twice.namesakes):
-                return twice
+        place = path.resolve()
+        for listed_file in self.migrations().values():
+            if place in (listed_file.path, *listed_file.namesakes) and (
+                listed_file.namesakes or listed_file.kind == "migration"
+            ):
+                return listed_file
+            if is_named_by_folder(listed_file.path) and place == listed_file.path.parent:
+                return listed_file
+        for other, why in self.passed_over().items():
+            is_named = str(given) in (other.name, migration_name(other))
+            if place == other or (is_named and str(given) not in self.migrations()):
+                raise InputError(why.message)
         if path.is_file() and _may_be_contract(path):
             listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
             return next(listed, contract_file(path))
@@ -281,6 +349,19 @@ class Project:
         stores = (settings.evidence for settings in environments.values() if settings.evidence)
         if shared := first_repeat(stores):
             raise InputError(f"{self.file}: two environments share the evidence store {shared}")
+
+
+def _listed(folder: Folder, layout: Layout) -> Iterator[MigrationFile]:
+    # The files of a series trade places among themselves, and so leave all others where they are.
+    places = {
+        path: name
+        for series in layout.series
+        for path, name in zip(
+            series, sorted(map(migration_name, series), key=natural_key), strict=True
+        )
+    }
+    for path in layout.migrations:
+        yield MigrationFile(migration_name(path), path, folder.target, sorts_as=places.get(path))
 
 
 def contract_file(path: Path, target: str | None = None) -> MigrationFile:

@@ -31,6 +31,8 @@ def next_batch(target: Target, pending: Sequence[Step]) -> Batch:
     if first.verb == "begin":
         end = next(i for i, step in enumerate(pending) if step.verb == "commit")
         return Batch(tuple(pending[: end + 1]), first.sql, written=True)
+    if first.autocommit:
+        return Batch((first,))
     ends = (i for i, s in enumerate(pending) if s.verb == "begin" or target.runs_alone(s.sql))
     return Batch(tuple(pending[: next(ends, len(pending))]))
 

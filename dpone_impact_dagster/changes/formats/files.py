@@ -1,32 +1,48 @@
-"""Which files in a folder are migrations, in what order, and reading one."""
+"""Telling a migration by its file, naming it, and reading it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from dpone_impact_dagster.changes.formats.packs import SCHEMA_VERSION, parse_pack
 from dpone_impact_dagster.changes.formats.scripts import marked_engine, parse_script
+from dpone_impact_dagster.changes.formats.sidecars import should_execute, sidecar_of, sidecar_path
 from dpone_impact_dagster.dialects import dialect_for
-from dpone_impact_dagster.model.documents import read_json, read_text
+from dpone_impact_dagster.model.documents import read_bytes, read_json, read_text
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.migration import Migration
+
+PRISMA_LOCK = "migration_lock.toml"
+SortKey = tuple[tuple[int, str], ...]
 
 # `1_x.down.sql` of golang-migrate and its like, Diesel's `down.sql`, and Flyway's `U1__x.sql`.
 _UNDO = re.compile(r"(?i:(?:.*\.)?(?:down|undo|rollback))|U\d[\d._]*?(?:__.*)?")
 # Flyway runs its baselines only on an empty database, and its callbacks around every migration.
-_FLYWAY_OTHER = re.compile(
-    r"B\d[\d._]*__.*|(?:before|after)(?:Each)?"
-    r"(?:Migrate|Repeatables|Versioned|Undo|Clean|Info|Validate|Baseline|Repair|Connect)\w*"
+_FLYWAY_BASELINE = re.compile(r"B\d[\d._]*__.*")
+_FLYWAY_CALLBACK = re.compile(
+    r"(?:createSchema|(?:before|after)(?:Each)?(?:Migrate|Repeatables|Versioned|Undo|Clean|Info"
+    r"|Validate|Baseline|Repair|Connect|CreateSchema|Deploy|Prepare|Diff|Generate|Model|Check)"
+    r"\w*?)(?:__.*)?"
+)
+_IN_CODE = re.compile(
+    r"(?:V\d[\d._]*|R)__.*\.(?:java|kt|scala|groovy|py|sh|bash|ps1|cmd|bat)"
+    r"|\d+[_-].*(?<!_test)(?<!\.down)\.go"
 )
 _FLYWAY_VERSION = re.compile(r"[Vv](\d+(?:[._]\d+)*)(?=__|$)")
 _PACK_FAMILY = SCHEMA_VERSION.rpartition(".")[0]
 
 
-def read_migration(path: Path, engine: str | None = None) -> Migration:
+def read_migration(
+    path: Path, engine: str | None = None, placeholders: Mapping[str, str] | None = None
+) -> Migration:
     """Read a dpone pack or a SQL script. A pack names its own engine."""
     name = migration_name(path)
     if _is_json(path):
         return parse_pack(read_json(path), name, path)
-    text = read_text(path)
+    text = script_text(path)
+    if is_code_migration(path):
+        raise InputError(Code.MIGRATION_IN_CODE.finding(path).message)
     if path.suffix.lower() != ".sql":
         raise InputError(f"{path}: expected a dpone pack (.json) or a SQL script (.sql)")
     if _UNDO.fullmatch(path.stem):
@@ -34,17 +50,58 @@ def read_migration(path: Path, engine: str | None = None) -> Migration:
             f"{path}: its name says that it undoes a migration. "
             "To run its SQL, copy it into a new migration."
         )
-    return parse_script(text, name, engine, source=path)
+    if not should_execute(path, placeholders or {}):
+        raise InputError(f"{path} is not to be run here: see shouldExecute in {sidecar_path(path)}")
+    sidecar = sidecar_of(path)
+    return parse_script(
+        text,
+        name,
+        engine,
+        source=path,
+        placeholders=(placeholders or {}) if sidecar.placeholderReplacement else None,
+        # Prisma and Diesel have no placeholders.
+        strings_are_plain=is_named_by_folder(path),
+        autocommit=not sidecar.executeInTransaction,
+    )
+
+
+def script_text(path: Path) -> str:
+    if not (encoding := sidecar_of(path).encoding):
+        return read_text(path)
+    try:
+        return re.sub(r"\r\n?", "\n", read_bytes(path).decode(encoding))
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{path}: cannot be read as {encoding}, which {sidecar_path(path).name} names"
+        ) from None
+
+
+def is_named_by_folder(path: Path) -> bool:
+    """Prisma's `20240101_orders/migration.sql`, and Diesel's `2024-01-01_orders/up.sql`."""
+    if path.name not in ("migration.sql", "up.sql"):
+        return False
+    folder = path.absolute().parent
+    return folder.name[:1].isdecimal() or (folder.parent / PRISMA_LOCK).is_file()
+
+
+def is_callback(path: Path) -> bool:
+    return path.suffix.lower() == ".sql" and bool(_FLYWAY_CALLBACK.fullmatch(path.stem))
+
+
+def is_code_migration(path: Path) -> bool:
+    return bool(_IN_CODE.fullmatch(path.name))
 
 
 def migration_name(path: Path) -> str:
+    if is_named_by_folder(path):
+        return path.absolute().parent.name
     return re.sub(r"(?i)\.up$", "", path.stem)
 
 
 def declared_engine(path: Path) -> str | None:
     """The engine that the file itself names, if it does."""
     if not _is_json(path):
-        return marked_engine(read_text(path))
+        return marked_engine(script_text(path))
     match read_json(path):
         case {"target": {"sink_type": str(engine)}}:
             return dialect_for(engine).engine or None
@@ -58,7 +115,7 @@ def is_migration_file(path: Path) -> bool:
     if not _is_json(path):
         stem = path.stem
         return path.suffix.lower() == ".sql" and not (
-            _UNDO.fullmatch(stem) or _FLYWAY_OTHER.fullmatch(stem)
+            _UNDO.fullmatch(stem) or _FLYWAY_BASELINE.fullmatch(stem) or is_callback(path)
         )
     try:
         document = read_json(path)
@@ -71,7 +128,7 @@ def is_migration_file(path: Path) -> bool:
     return "pack_id" in document and ("ddl" in document or "phases" in document)
 
 
-def natural_key(name: str) -> tuple[tuple[int, str], ...]:
+def natural_key(name: str) -> SortKey:
     """Sorts V2 before V10, V1 before V1.1, and Flyway's repeatable `R__` files last."""
     chunks = re.split(r"(\d+)", name.casefold())
     if version := _FLYWAY_VERSION.match(name):

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster import apply
-from dpone_impact_dagster.changes import read_migration
 from dpone_impact_dagster.evidence.status import open_starts
 from dpone_impact_dagster.gate.executors.base import Authorize, Request
 from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
@@ -68,7 +67,12 @@ class ExternalExecutor(LedgerExecutor):
 
     def _run(self, command: Sequence[str], authorization: Authorization) -> Outcome:
         migration, path = self.migration, self.proposal.file.path
-        if replace(read_migration(path, migration.engine), pack_id=migration.pack_id) != migration:
+        now = self.project.read_migration(self.proposal.file, migration.engine)
+        if (now.phases, now.rollback, now.pack) != (
+            migration.phases,
+            migration.rollback,
+            migration.pack,
+        ):
             raise Refusal(Code.EDITED_SINCE_JUDGED.finding(path=path))
         ids = {
             "DPONE_IMPACT_PACK_ID": migration.pack_id,

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from dpone_impact_dagster.dialects import inline_rows
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.snapshots import Snapshot
@@ -115,6 +116,11 @@ class PostgresTarget(Target):
             return cursor.fetchall() if cursor.description else []
 
     def execute(self, sql: str) -> None:
+        if inline := inline_rows(sql, self.dialect):
+            command, rows = inline
+            with self._errors(), self._session.cursor().copy(command.encode()) as copy:
+                copy.write(rows.encode())
+            return
         # Binary results need the extended protocol, which refuses two statements in one string.
         with self._errors():
             self._session.execute(sql.encode(), binary=True)
