@@ -701,6 +701,11 @@ class Code(Enum):
         "lock_held",
         "Another applier holds this target's lock: {holder}. Nothing was run. {next_step}",
     )
+    CANNOT_CHECK = (
+        "target.cannot_check",
+        "The {subject} target cannot check {what}, because its plugin has no `{method}`. "
+        "Add that method, or apply with your own tool through `apply: external`.",
+    )
     LOCK_HOLDER_CONNECTED = (
         "lock_held",
         "The lock is held by a session that is still connected: {holder}. PostgreSQL frees it when "

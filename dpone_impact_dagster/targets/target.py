@@ -54,7 +54,10 @@ class Move(NamedTuple):
 
 
 class Target(ABC):
-    """An open database. An engine implements the five abstract methods; the rest are optional."""
+    """An open database. An engine implements the five abstract methods; the rest are optional.
+
+    A default that cannot check something refuses, and never answers that all is well.
+    """
 
     # Whether DDL can commit together with a ledger row.
     transactional = True
@@ -144,11 +147,11 @@ class Target(ABC):
 
     def spreads_writes(self, table: TableName) -> bool:
         """Whether updating or deleting its rows can change those of another table."""
-        return False
+        return True
 
     def delete_cascades_to(self, table: TableName) -> str | None:
         """A table whose rows a delete from this one would change."""
-        return None
+        raise self._cannot_check("what a delete would cascade to", "delete_cascades_to")
 
     def move_rows(self, move: Move) -> None:
         rows = f"FROM {move.source} WHERE {move.condition}"
@@ -183,8 +186,8 @@ class Target(ABC):
         """Keep others from writing to the table until this transaction ends, where possible."""
 
     def row_hash(self, expressions: Sequence[str]) -> str:
-        """SQL for a number that depends on every value and NULL. The default only counts rows."""
-        return "1"
+        """SQL for a number that depends on every value and NULL."""
+        raise self._cannot_check("that no value is lost", "row_hash")
 
     def activity(self) -> str | None:
         """How far the running statement is. Called from another thread."""
@@ -196,6 +199,9 @@ class Target(ABC):
     def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager["Scratch"]:
         """A throwaway copy of at least the tables that `sql` names, cut off from this database."""
         raise ImpactError(f"The {self.connection.type} target cannot make a scratch copy.")
+
+    def _cannot_check(self, what: str, method: str) -> Refusal:
+        return Refusal(Code.CANNOT_CHECK.finding(self.connection.type, what=what, method=method))
 
 
 class Scratch(Struct, frozen=True, kw_only=True):

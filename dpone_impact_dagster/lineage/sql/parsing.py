@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import TOO_MANY_NODES, Expr, bounded_parser

@@ -151,6 +151,12 @@ class ClickHouseTarget(Target):
             f"mutation_id = {self.dialect.literal(mutation)}, and change a retyped column back"
         )
 
+    def spreads_writes(self, table: TableName) -> bool:
+        return False
+
+    def delete_cascades_to(self, table: TableName) -> str | None:
+        return None
+
     def row_hash(self, expressions: Sequence[str]) -> str:
         # Hashing the values themselves gives NULL for any row that holds one.
         return f"toInt128(sipHash64(toString(tuple({', '.join(expressions)}))))"

@@ -122,6 +122,12 @@ class DuckDBTarget(Target):
         )
         return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
 
+    def spreads_writes(self, table: TableName) -> bool:
+        return False
+
+    def delete_cascades_to(self, table: TableName) -> str | None:
+        return None
+
     def row_hash(self, expressions: Sequence[str]) -> str:
         return f"md5_number(CAST(row({', '.join(expressions)}) AS VARCHAR)) >> 64"
 
