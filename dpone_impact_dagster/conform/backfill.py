@@ -44,7 +44,7 @@ class Backfill(Loading):
         )
         if not spec.held:
             tables = (self.target, self._tally_sql)
-            script.part("rollback", [f"DROP TABLE IF EXISTS {table}" for table in tables])
+            script.rollback(f"DROP TABLE IF EXISTS {table}" for table in tables)
         return str(script)
 
     @property

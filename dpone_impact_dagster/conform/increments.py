@@ -1,10 +1,13 @@
 """Keeping a conformed table up to date, and reading what its backfill counted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
+from dpone_impact_dagster.apply.ledger.table import statements_done
 from dpone_impact_dagster.conform.backfill import TALLY_COLUMNS, Backfill
+from dpone_impact_dagster.conform.gated import require_gated
 from dpone_impact_dagster.conform.layout import Layout
 from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.recognition import tally_tables
@@ -24,12 +27,16 @@ class Increment(Struct, frozen=True, kw_only=True):
     repeated_times: int
 
 
-def load_new_rows(target: Target, layout: Layout) -> Increment:
-    """Add the raw rows whose keys are not there yet. The lock keeps two loads from both adding."""
+def load_new_rows(target: Target, layout: Layout, applied: Iterable[str] = ()) -> Increment:
+    """Add the raw rows whose keys are not there yet. The lock keeps two loads from both adding.
+
+    `applied` is the SQL of applied migrations that the ledger may not know of.
+    """
     loading, name = Loading(layout), layout.spec.target
     statements = loading.increment()
     with target.lock(f"loading {name}"):
         _require_backfill(target, loading)
+        require_gated(loading, chain(statements_done(target), applied))
         obstacles = loading.obstacles(extended=True)
         if found := obstacles and target.query(obstacles):
             problems = "; ".join(f"{problem} ({count:,})" for problem, count in found)

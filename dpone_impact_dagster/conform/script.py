@@ -1,5 +1,6 @@
 """The text of a generated migration."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from dpone_impact_dagster.dialects import Dialect
@@ -13,6 +14,13 @@ class Script:
         self._lines += ["", f"-- dpone-impact: {marker}", *([comment(why)] if why else [])]
         for statement in statements:
             self._lines += [f"{statement};", *([""] if "\n" in statement else [])]
+
+    def rollback(self, statements: Iterable[str]) -> None:
+        """As comments, so that a client which runs the whole file does not undo it again."""
+        self._lines.append("")
+        for statement in statements:
+            lines = re.split(r"\r\n?|\n", f"{statement};")
+            self._lines += [f"-- dpone-impact: undo {line}" for line in lines]
 
     def __str__(self) -> str:
         return "\n".join(self._lines).replace("\n\n\n-- dpone", "\n\n-- dpone").rstrip() + "\n"

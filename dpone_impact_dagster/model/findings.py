@@ -263,6 +263,11 @@ class Code(Enum):
         "check the database, then run `dpone-impact mark-applied` if the migration ran, or "
         "`dpone-impact settle --not-ran` if it did not.",
     )
+    EXTERNAL_READS_ROLLBACK = (
+        "migration.external_reads_rollback",
+        "{path} holds its rollback as live SQL, which nobody has approved. Write it as "
+        "`-- dpone-impact: undo` lines, or give the target a command that takes {{path}}.",
+    )
     EXTERNAL_ROLLBACK = (
         "migration.external",
         "{migration} is applied by another tool, so roll it back there.",
@@ -628,6 +633,12 @@ class Code(Enum):
         "conform.not_applied",
         "{target} has not been backfilled. Apply the migration that `dpone-impact conform {spec}` "
         "writes.",
+    )
+    CONFORM_NOT_GATED = (
+        "conform.not_gated",
+        "{spec} now fills {target} with SQL that no applied migration holds, so nothing was "
+        "loaded, and its readers get no new rows. Restore the spec and its contracts, or apply "
+        "this as a migration:\n{sql}",
     )
     CONFORM_NO_CHANGES = (
         "conform.unconvertible",

@@ -1,6 +1,6 @@
 """A contracted table as it stands in a database, and SQL for its columns there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
@@ -16,6 +16,9 @@ class Database(Protocol):
     dialect: Dialect
 
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """On a server, in a read-only transaction that is rolled back, with its settings."""
 
     def shape(self, table: TableName) -> TableShape | None: ...
 

@@ -9,23 +9,17 @@ from typing import Any
 from msgspec import Struct
 
 from dpone_impact_dagster.contracts.checks import Check
-from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.contracts.thresholds import accepts, as_number
-from dpone_impact_dagster.dialects.types import Kind, ValueType
+from dpone_impact_dagster.dialects.types import Kind
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.quality.checked_table import CannotRun, CheckedTable
+from dpone_impact_dagster.quality.column_types import is_as_declared
 from dpone_impact_dagster.quality.conditions import all_present, bad_row
 from dpone_impact_dagster.quality.memory import Memory
 from dpone_impact_dagster.quality.sql_rules import rule_result
 
 ROWS = "count(*)"
 _DAY = timedelta(days=1)
-_FAMILIES = (
-    {Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BOOLEAN},
-    {Kind.TEXT, Kind.UUID, Kind.JSON, Kind.BINARY},
-    {Kind.DATE, Kind.TIMESTAMP},
-    {Kind.LIST},
-)
 
 
 class Reading(Struct, frozen=True):
@@ -69,7 +63,7 @@ class Measurer:
         for field in checked.table.fields:
             if (column := checked.find(field.name)) is None:
                 faults.append(f"{field.name} is missing")
-            elif _clash(field, checked.type(field.name)):
+            elif not is_as_declared(field, checked.type(field.name), checked.dialect):
                 declared = field.physical_type or field.logical_type
                 faults.append(f"{field.name} is {column.type}, not {declared}")
         message = listed(faults) or "every column is there"
@@ -301,15 +295,3 @@ def _naive(value: date) -> datetime:
     if isinstance(value, datetime):
         return value.replace(tzinfo=None)
     return datetime.combine(value, time())
-
-
-def _clash(field: Field, stored: ValueType) -> bool:
-    kinds = {field.type.kind, stored.kind}
-    if not field.physical_type and Kind.JSON in kinds:
-        # JSON can hold a value of any logical type, and an object can be stored in many ways.
-        return False
-    if field.type.kind == Kind.INTEGER and stored.is_number:
-        return stored.kind == Kind.FLOAT or bool(stored.scale)
-    return all(any(kind in family for family in _FAMILIES) for kind in kinds) and not any(
-        kinds <= family for family in _FAMILIES
-    )

@@ -15,8 +15,8 @@ def rule_result(checked: CheckedTable, check: Check) -> Any:
     if len(statements) != 1:
         raise CannotRun(f"its query holds {len(statements)} statements; expected one SELECT")
     query = _located(checked, statements[0].sql)
-    # Nothing but a query is valid in this place.
-    rows = checked.database.query(f"SELECT * FROM (\n{query}\n) AS quality_rule LIMIT 2")
+    # Nothing but a query is valid in this place, and `stream` keeps nothing that it does.
+    rows = list(checked.database.stream(f"SELECT * FROM (\n{query}\n) AS quality_rule LIMIT 2"))
     if len(rows) != 1 or len(rows[0]) != 1:
         raise CannotRun("its query must give one row with one value")
     [(value,)] = rows

@@ -31,6 +31,17 @@ class _Entry(Struct, frozen=True):
     event: Event
 
 
+def statements_done(target: Target) -> list[str]:
+    """The SQL of every step that has run in the target, of any migration."""
+    table = target.ledger_table()
+    if target.shape(table) is None:
+        return []
+    rows = target.query(
+        f"SELECT detail FROM {target.dialect.quote_table(table)} WHERE event = 'done'"
+    )
+    return [msgspec.json.decode(detail, type=Done).sql for (detail,) in rows]
+
+
 class Ledger:
     """One migration's part of the ledger. Append only while holding the target's lock."""
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,6 +31,8 @@ _OURS = re.compile(
     r"|no[-_ ]transaction$))(.*)",
     re.IGNORECASE | re.DOTALL,
 )
+# A line of the rollback that stays a comment to every other reader of the file.
+_UNDO = re.compile(r"--[ \t]*dpone[-_ ]impact[ \t]*:[ \t]*undo(?:[ \t](.*))?\n?", re.IGNORECASE)
 _ENGINE = re.compile(
     r"^[ \t]*(?:--+|/\*+)[ \t]*dpone[-_ ]impact[ \t]*:?[ \t]*engine[ \t]+([\w-]+)",
     re.IGNORECASE | re.MULTILINE,
@@ -60,7 +62,7 @@ _USAGE = {
 }
 _EXPECTED = (
     "`phase NAME`, `validate`, `rollback`, `rollback until PHASE`, `engine NAME`, "
-    "`no transaction` or `no placeholders`"
+    "`undo SQL`, `no transaction` or `no placeholders`"
 )
 _NO_TRANSACTION, _WHOLE_FILE = "transaction", "file"
 
@@ -108,7 +110,7 @@ def parse_script(
         )
     dialect = dialect_for(engine)
     script = _Script(source, dialect.engine, autocommit=autocommit)
-    migration = script.read(_items(text, dialect, source), name)
+    migration = script.read(_with_undo_lines_read(text, dialect, source), name)
     if placeholders is None:
         return migration
     return replace(migration, blockers=_unfilled(migration, in_strings=not strings_are_plain))
@@ -134,6 +136,30 @@ def _unfilled(migration: Migration, *, in_strings: bool) -> tuple[Finding, ...]:
                     name, placeholder=placeholder, line=line
                 )
     return tuple(found.values())
+
+
+def _with_undo_lines_read(
+    text: str, dialect: Dialect, source: object
+) -> Iterator[_Marker | ScriptStatement]:
+    """Each run of `undo` lines, as a rollback marker and the statements that they hold."""
+    items, lines = _items(text, dialect, source), list[_Marker]()
+    for undoes, run in groupby(items, lambda i: isinstance(i, _Marker) and i.word == "undo"):
+        if not undoes:
+            for item in run:
+                if lines and isinstance(item, ScriptStatement):
+                    raise InputError(
+                        f"{source}, line {item.line}: SQL follows `undo`, which must come last"
+                    )
+                yield item
+            continue
+        lines = [item for item in run if isinstance(item, _Marker)]
+        yield _Marker("rollback", "", lines[0].line)
+        # The empty lines keep the file's own numbers in an error.
+        sql = "\n" * (lines[0].line - 1) + "\n".join(line.argument for line in lines)
+        for item in _items(sql, dialect, source):
+            if isinstance(item, _Marker):
+                raise InputError(f"{source}, line {item.line}: `undo` takes SQL, not a marker")
+            yield item
 
 
 def _items(
@@ -189,6 +215,8 @@ def _flaw(token: Token, depth: int) -> str | None:
 
 
 def _marker(comment: str, line: int, source: object) -> _Marker | None:
+    if undo := _UNDO.fullmatch(comment):
+        return _Marker("undo", undo[1] or "", line)
     body = comment.removeprefix("/*").removesuffix("*/").lstrip("-#*").strip()
     if direction := _DIRECTION.match(body):
         argument = _NO_TRANSACTION if _PART_WITHOUT_TRANSACTION.search(body) else ""

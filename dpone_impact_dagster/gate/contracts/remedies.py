@@ -1,5 +1,7 @@
 """Writing the migration that takes consumers across a breaking change, and loading its table."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from dpone_impact_dagster.changes import is_migration_file
@@ -59,9 +61,20 @@ class Remedies:
 
     def load(self, path: Path) -> Increment:
         """Add the raw rows that have arrived since the last load."""
-        layout = self.layout(path)
-        with connect(self._project, self._target(path)) as database:
-            return load_new_rows(database, layout)
+        layout, target = self.layout(path), self._target(path)
+        with connect(self._project, target) as database:
+            return load_new_rows(database, layout, self._applied_elsewhere(target))
+
+    def _applied_elsewhere(self, target: ProjectTarget) -> Iterator[str]:
+        """The SQL of the migrations that another tool has applied, and no ledger records."""
+        for file in self._project.migrations().values():
+            if not (file.is_script and self._proposals.is_finished(file)):
+                continue
+            with suppress(InputError):  # an old script need not be readable
+                proposal = self._proposals.read(file)
+                stage = self._proposals.status(proposal).stage
+                if stage.is_applied and proposal.target.name == target.name:
+                    yield from (statement.sql for statement in proposal.migration.statements)
 
     def _target(self, spec: Path) -> ProjectTarget:
         return listed_target(self._project, "conformed", spec) or sole_target(

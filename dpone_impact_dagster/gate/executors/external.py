@@ -3,13 +3,18 @@
 No ledger is in reach, so the evidence store alone keeps the command from running twice.
 """
 
-from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.evidence.status import open_starts
 from dpone_impact_dagster.gate.executors.base import Authorize, Request
+from dpone_impact_dagster.gate.executors.handover import (
+    judged_file,
+    may_run_rollback,
+    undoes_itself,
+)
 from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.execution import Authorization, Outcome, Stage
@@ -27,11 +32,11 @@ class ExternalExecutor(LedgerExecutor):
             return apply.preview(self.migration, phase=request.phase).under(authorize())
         if request.phase:
             raise InputError("An external apply runs whole, so it takes no --phase.")
-        name, file, target = self.migration.name, self.proposal.file, self.proposal.target
-        values = {"path": str(file.path.resolve()), "name": name}
-        command = filled_command(
-            target.command, values, f"{self.project.file}: targets.{target.name}.command"
-        )
+        name, path = self.migration.name, self.proposal.file.path
+        # Filled in now, so that a variable which is not set stops it before it starts.
+        command = self._command(path)
+        if may_run_rollback(self.proposal.target.command, self.migration, path):
+            raise Refusal(Code.EXTERNAL_READS_ROLLBACK.finding(path=path))
         if open_starts(self.history, name):
             return self._unknown()
         authorization = authorize()
@@ -45,9 +50,9 @@ class ExternalExecutor(LedgerExecutor):
             raise Refusal(
                 Code.EXTERNAL_RUNS_WHOLE.finding(through_phase=authorization.through_phase)
             )
-        outcome = (
-            self._run(command, authorization) if command else self.outcome("awaiting_external")
-        )
+        outcome = self._run(authorization) if command else self.outcome("awaiting_external")
+        if not command and undoes_itself(self.migration, path):
+            outcome = outcome.noting(Code.EXTERNAL_READS_ROLLBACK.finding(path=path))
         return outcome.under(authorization)
 
     def roll_back(self, by: str, *, execute: bool) -> Outcome:
@@ -65,7 +70,12 @@ class ExternalExecutor(LedgerExecutor):
         if outcome.status != "outcome_unknown":
             super().keep(outcome)
 
-    def _run(self, command: Sequence[str], authorization: Authorization) -> Outcome:
+    def _command(self, path: Path) -> list[str]:
+        target, values = self.proposal.target, {"path": str(path), "name": self.migration.name}
+        place = f"{self.project.file}: targets.{target.name}.command"
+        return filled_command(target.command, values, place)
+
+    def _run(self, authorization: Authorization) -> Outcome:
         migration, path = self.migration, self.proposal.file.path
         now = self.project.read_migration(self.proposal.file, migration.engine)
         if (now.phases, now.rollback, now.pack) != (
@@ -78,7 +88,9 @@ class ExternalExecutor(LedgerExecutor):
             "DPONE_IMPACT_PACK_ID": migration.pack_id,
             "DPONE_IMPACT_PLAN_ID": authorization.impact_plan_id,
         }
-        if problem := run_command(command, self.project.root, ids):
+        with judged_file(migration, path) as handed:
+            problem = run_command(self._command(handed), self.project.root, ids)
+        if problem:
             return self.outcome("failed", blockers=[Code.EXTERNAL_FAILED.finding(problem=problem)])
         return replace(self.outcome("applied", Stage.APPLIED), phases_done=migration.phase_names)
 
