@@ -8,9 +8,10 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.signatures import signature_problem
+from dpone_impact_dagster.impact.carry_over import carried, has_only_shrunk
 from dpone_impact_dagster.impact.decisions import Approval, parse_approval
 from dpone_impact_dagster.impact.plan import Plan
-from dpone_impact_dagster.impact.policy import Policy
+from dpone_impact_dagster.impact.policy import Policy, same_person
 from dpone_impact_dagster.model.documents import read_document
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code, Finding
@@ -31,7 +32,13 @@ class Approvals:
     ) -> tuple[list[Approval], list[Finding]]:
         """The authentic approvals, and why other files and signatures were not accepted."""
         found = [*map(_read, files), *self._filed_for(plan), *self._stored(plan.migration)]
-        checked = [_authentic(item, plan, policy) for item in dict.fromkeys(found)]
+        # A carried approval proves nothing by itself, so each is derived anew from its original.
+        found = [a for a in dict.fromkeys(found) if isinstance(a, Finding) or not a.carried_from]
+        given = [item for item in found if isinstance(item, Approval)]
+        checked = [
+            self._carried(item, given, plan, policy) or _authentic(item, plan, policy)
+            for item in found
+        ]
         return (
             [item for item in checked if isinstance(item, Approval)],
             [item for item in checked if isinstance(item, Finding)],
@@ -49,6 +56,30 @@ class Approvals:
             return
         content = {"impact_plan_id": approval.impact_plan_id, "approval": approval}
         self._history.add(RecordKind.APPROVED, migration, approval.pack_id, **content)
+
+    def keep_carried(self, migration: str, approvals: Sequence[Approval]) -> None:
+        for approval in approvals:
+            if approval.carried_from and not any(
+                record.approval == approval
+                for record in self._history.records(migration, [RecordKind.APPROVED])
+            ):
+                self.keep(migration, approval)
+
+    def _carried(
+        self, item: Approval | Finding, given: Sequence[Approval], plan: Plan, policy: Policy
+    ) -> Approval | None:
+        """Only a person's last approval carries, and only one that counted for its own plan."""
+        if isinstance(item, Finding) or not policy.approval.carry_over:
+            return None
+        if item.approved_by == AUTOMATIC or item.impact_plan_id == plan.impact_plan_id:
+            return None
+        theirs = (a for a in given if same_person(a.approved_by, item.approved_by))
+        if item.pack_id != plan.pack_id or any(a.approved_at > item.approved_at for a in theirs):
+            return None
+        approved = self._project.store.plan(item.impact_plan_id)
+        if not (approved and has_only_shrunk(approved, plan)):
+            return None
+        return carried(item, plan) if _authentic(item, approved, policy) == item else None
 
     def _filed(self) -> dict[Path, Approval | Finding]:
         if self._folder[0] != self._history.revision:

@@ -7,6 +7,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import applied_as, stages_of
 from dpone_impact_dagster.gate.kinds import Case
+from dpone_impact_dagster.gate.mending import mended_first
 from dpone_impact_dagster.gate.ordering import Queue
 from dpone_impact_dagster.gate.other_ids import id_in_environment
 from dpone_impact_dagster.gate.proposal import Proposal
@@ -35,6 +36,7 @@ class Rules:
             self.edited_after_apply,
             self.empty_file,
             self.queued_objection,
+            mended_first,
             self.rehearsal_required,
             self.rehearsal_result,
             self.turn,

@@ -283,6 +283,10 @@ class Gate:
             unrecorded = _unless_read_only(lambda: self._planner.publish(proposal, plan))
             is_new = last != self.history.latest(proposal.name, [RecordKind.PLANNED])
         verdict = self._judge.verdict(proposal, plan, approval_files=approval_files, handed=handed)
+        if self.project.declared and not unrecorded:
+            unrecorded = _unless_read_only(
+                lambda: self._approvals.keep_carried(proposal.name, verdict.approvals)
+            )
         if observe and self.project.declared and not unrecorded:
             unrecorded = _unless_read_only(lambda: self._judge.observe(plan, verdict))
         return Review(

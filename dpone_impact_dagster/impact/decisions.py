@@ -35,6 +35,8 @@ class Approval(Struct, frozen=True, kw_only=True, omit_defaults=True):
     emergency: bool = False
     reason: str | None = None
     signature: str | None = None
+    # Where the gate carried it over from an earlier plan: the `digest` of the person's own.
+    carried_from: str | None = None
 
     @property
     def digest(self) -> str:

@@ -113,6 +113,15 @@ class Plan(Struct, frozen=True, kw_only=True):
     autocommit: tuple[int, ...] = ()
     # The manifest that it was planned with, relative to the file that holds the plan.
     manifest: str | None = None
+    # The models that already read a new name, and shield what lies below them.
+    absorbed_by: tuple[Bystander, ...] = ()
+    # Once it has started and its consumers have moved on: those that its id stands for.
+    consumers_at_start: tuple[Consumer, ...] | None = None
+
+    @property
+    def consumers_in_id(self) -> tuple[Consumer, ...]:
+        at_start = self.consumers_at_start
+        return self.impacted_consumers if at_start is None else at_start
 
     def content_id(self) -> str:
         """What `impact_plan_id` must be. A change to this voids every approval that exists."""
@@ -128,7 +137,7 @@ class Plan(Struct, frozen=True, kw_only=True):
                 "required": (self.required_approvals, self.required_owners),
                 "nodes": sorted(node.id for node in graph.nodes),
                 "edges": sorted((e.source_id, e.target_id, sorted(e.columns)) for e in graph.edges),
-                "consumers": [(c.id, c.effect, c.owner) for c in self.impacted_consumers],
+                "consumers": [(c.id, c.effect, c.owner) for c in self.consumers_in_id],
             }
         )
 
@@ -172,6 +181,23 @@ class Plan(Struct, frozen=True, kw_only=True):
         """The required risks of one phase. A change that has no phase counts in all of them."""
         found = {r for s in self.subjects if s.phase in (phase, None) for r in s.risk_tags}
         return tuple(risk for risk in self.required_approvals if risk in found)
+
+    def owners_in(self, phase: str) -> tuple[str, ...]:
+        """The required owners whom one phase hurts. A phase that only adds hurts nobody."""
+        if len(self.phases) < 2:
+            return self.required_owners
+        here = {at for at, s in enumerate(self.subjects) if s.phase in (phase, None)}
+        reached = [c for c in self.impacted_consumers if not c.causes or here & set(c.causes)]
+        breaks = any(
+            not c.causes or here & set(c.grave_causes or c.causes)
+            for c in reached
+            if c.effect != Effect.CHANGES
+        )
+        if not (breaks or self.risks_in(phase)):
+            return ()
+        ids = {consumer.id for consumer in reached}
+        owners = {consumer.owner for consumer in self.consumers_in_id if consumer.id in ids}
+        return tuple(owner for owner in self.required_owners if owner in owners)
 
 
 def codes(findings: tuple[Finding, ...]) -> tuple[str, ...]:

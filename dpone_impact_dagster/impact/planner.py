@@ -44,7 +44,12 @@ def build_plan(
     evidence = _judge_evidence(radius, policy)
     findings = Findings(
         blockers=migration.blockers + evidence.blockers,
-        warnings=migration.warnings + evidence.warnings + _unowned(consumers, policy),
+        warnings=(
+            *migration.warnings,
+            *evidence.warnings,
+            *_unowned(consumers, policy),
+            *_absorbed(radius.absorbers),
+        ),
     )
     refused = migration.blockers or (evidence.blockers and policy.enforced)
     plan = Plan(
@@ -66,6 +71,7 @@ def build_plan(
         required_owners=_required_owners(consumers, bool(required), policy),
         subjects=subjects,
         impacted_consumers=consumers,
+        absorbed_by=radius.absorbers,
         stale_consumers=with_default_owner(radius.stale, policy),
         impacted_writers=with_default_owner(radius.writers, policy),
         query_log_readers=radius.query_log_readers,
@@ -93,9 +99,9 @@ def build_plan(
 def plan_to_resume(started: Plan, fresh: Plan) -> Plan:
     """A started migration keeps its plan, because its own first steps may have moved the graph.
 
-    Only a new consumer or a new policy calls for the fresh one.
+    Only a new consumer or a new policy calls for the fresh one. What it shows is today's.
     """
-    known = {consumer.id for consumer in started.impacted_consumers}
+    known = {consumer.id for consumer in started.consumers_in_id}
     if (
         (started.pack_id, started.statements, started.projection)
         != (fresh.pack_id, fresh.statements, fresh.projection)
@@ -104,8 +110,18 @@ def plan_to_resume(started: Plan, fresh: Plan) -> Plan:
     ):
         return fresh
     graph = fresh.dependency_graph
+    has_moved = fresh.impacted_consumers != started.consumers_in_id
     return replace(
         started,
+        consumers_at_start=started.consumers_in_id if has_moved else None,
+        impacted_consumers=fresh.impacted_consumers,
+        absorbed_by=fresh.absorbed_by,
+        stale_consumers=fresh.stale_consumers,
+        impacted_writers=fresh.impacted_writers,
+        query_log_readers=fresh.query_log_readers,
+        coverage=fresh.coverage,
+        subjects=fresh.subjects,
+        summary=fresh.summary,
         status=fresh.status,
         blockers=fresh.blockers,
         warnings=fresh.warnings,
@@ -170,6 +186,8 @@ def _options(policy: Policy) -> dict[str, Any]:
         "auto_approve_safe": rules.auto_approve_safe,
         "require_owners": rules.require_owners,
         "require_plan_id": rules.require_plan_id,
+        "carry_over": rules.carry_over,
+        "require_mended": rules.require_mended,
         "max_ttl_seconds": life and int(life.total_seconds()),
         "signatures_required": rules.allowed_signers is not None,
         "emergency_approvers": sorted(rules.emergency_approvers),
@@ -201,6 +219,13 @@ def _unowned(consumers: Sequence[Consumer], policy: Policy) -> tuple[Finding, ..
     if not (unowned and policy.approval.require_owners):
         return ()
     return (Code.CONSUMER_WITHOUT_OWNER.finding(unowned=listed(unowned)),)
+
+
+def _absorbed(absorbers: Sequence[Bystander]) -> Iterator[Finding]:
+    for table in sorted({absorber.via for absorber in absorbers}):
+        models = [absorber.id for absorber in absorbers if absorber.via == table]
+        which = "That model needs" if len(models) == 1 else "These need"
+        yield Code.ABSORBED.finding(table=table, models=listed(models), which=which)
 
 
 def _judge_evidence(radius: BlastRadius, policy: Policy) -> Findings:

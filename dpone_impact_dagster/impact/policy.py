@@ -23,6 +23,8 @@ class ApprovalRules(Settings):
     auto_approve_safe: bool = False
     require_owners: bool = False
     require_plan_id: bool = False
+    carry_over: bool = False
+    require_mended: bool = False
     max_ttl: Duration | None = None
     allowed_signers: str | None = None
     emergency_approvers: tuple[str, ...] = ()
@@ -89,6 +91,8 @@ class Policy(Settings):
 class FloorRules(Settings):
     required_for: tuple[RiskName, ...] = ()
     auto_approve_safe: bool = True
+    carry_over: bool = True
+    require_mended: bool = False
     require_owners: bool = False
     require_plan_id: bool = False
     max_ttl: Duration | None = None
@@ -127,6 +131,8 @@ class Floor(Settings):
             approval=theirs.but(
                 required_for=tuple(dict.fromkeys(theirs.required_for + mine.required_for)),
                 auto_approve_safe=mine.auto_approve_safe and theirs.auto_approve_safe,
+                carry_over=mine.carry_over and theirs.carry_over,
+                require_mended=mine.require_mended or theirs.require_mended,
                 require_owners=mine.require_owners or theirs.require_owners,
                 require_plan_id=mine.require_plan_id or theirs.require_plan_id,
                 max_ttl=min(lives, key=parse_duration, default=None),

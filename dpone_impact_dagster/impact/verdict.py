@@ -226,7 +226,7 @@ def _need(
         if not any(approval.emergency for approval in reaching):
             owners.update(
                 owner
-                for owner in plan.required_owners
+                for owner in plan.owners_in(phase)
                 if not any(policy.speaks_for(a.approved_by, owner) for a in reaching)
             )
     if not risks and not reaching:

@@ -82,6 +82,9 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     storage: Storage = Storage.TABLE
     # Why it is not followed by column, and what would improve that.
     caveat: str = ""
+    # The file that defines it, within its project's folder.
+    file: str = ""
+    project_folder: str = ""
 
     @property
     def outputs(self) -> tuple[Name, ...]:

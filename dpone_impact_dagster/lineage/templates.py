@@ -7,6 +7,8 @@ from dpone_impact_dagster.lineage.nodes import EVERY_COLUMN
 
 _COMMENT = re.compile(r"\{#.*?#\}|--[^\n]*", re.DOTALL)
 _STAR = re.compile(r"(select|distinct)\s*\*|\w\.\*", re.IGNORECASE)
+# Its columns are the model's own, whatever the model's inputs call them.
+_OF_ITSELF = re.compile(r"\(\s*select\s+\w+\(\w+\)\s+from\s*\{\{\s*this\s*\}\}\s*\)", re.IGNORECASE)
 _TAG = re.compile(r"\{%[-+]?\s*(if|endif)\b(.*?)%\}", re.DOTALL)
 _QUERYING = re.compile(
     r"\b(run_query|statement|get_column_values|get_single_value|get_query_\w+)\("
@@ -27,7 +29,7 @@ def hidden_words(template: str, sql: str) -> set[str]:
     for block in _incremental_blocks(template):
         pieces = [words(piece or "") for piece in _JINJA.split(block)]
         if any(piece and f" {' '.join(piece)} " not in compiled for piece in pieces):
-            hidden |= _columns_in(block)
+            hidden |= _columns_in(_OF_ITSELF.sub("", block))
     if _QUERYING.search(template):
         for tag in _JINJA.finditer(template):
             if tag[1] or _QUERYING.search(tag[0]):

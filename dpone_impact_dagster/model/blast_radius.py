@@ -26,10 +26,19 @@ class Consumer(Struct, frozen=True, kw_only=True):
     reason: str
     # Positions, in the migration's changes, of those that reach this consumer.
     causes: tuple[int, ...] = ()
+    # Those of them that break it, or may.
+    grave_causes: tuple[int, ...] = ()
+    # Where a broken dbt model names what it loses.
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ""
 
 
 class Bystander(Struct, frozen=True, kw_only=True):
-    """A stale consumer, a writer or a query-log reader."""
+    """A stale consumer, a writer, a query-log reader, or a model that absorbs a rename."""
 
     id: str
     node_type: str
@@ -65,6 +74,8 @@ class BlastRadius(Struct, frozen=True, kw_only=True):
     """Every sequence is sorted, and nothing but a finding's message holds a path or a time."""
 
     consumers: tuple[Consumer, ...] = ()
+    # They already read a new name, and give what they gave, so nothing below them is reached.
+    absorbers: tuple[Bystander, ...] = ()
     stale: tuple[Bystander, ...] = ()
     writers: tuple[Bystander, ...] = ()
     query_log_readers: tuple[Bystander, ...] = ()

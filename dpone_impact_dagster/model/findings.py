@@ -42,6 +42,11 @@ class Code(Enum):
         return Finding(code, self.sentence.format(subject=subject, **words))
 
     # Plans, approvals and other decisions
+    ABSORBED = (
+        "schema_impact.absorbed",
+        "The rename in {table} is absorbed by {models}, so nothing further down is impacted. "
+        "{which} the migration first: apply it before dbt next builds.",
+    )
     AMBIGUOUS_NAME = (
         "schema_impact.ambiguous_name",
         "{name} can mean {rivals}; the readers of each are listed. Say which under "
@@ -170,6 +175,11 @@ class Code(Enum):
         "schema_impact.plan_id_required",
         "Policy requires that an approval names its plan. Run `dpone-impact plan {migration}`, and "
         "use the command that it prints, with --plan-id.",
+    )
+    NOT_MENDED = (
+        "schema_impact.not_mended",
+        "Policy requires that no dbt model breaks, and {models} still would. Run `dpone-impact "
+        "fix {migration} --write`, mend what it leaves, and compile the project again.",
     )
     REHEARSAL_REQUIRED = (
         "schema_impact.rehearsal_required",

@@ -101,7 +101,7 @@ def changes_listing(plan: Plan) -> Listing:
 
 def consumers_listing(plan: Plan) -> Listing:
     rows = [
-        (owner or "no owner", c.effect.value, c.id, f"{c.reason} (via {c.via})")
+        (owner or "no owner", c.effect.value, c.id, f"{c.reason} (via {c.via}) {c.place}".strip())
         for owner, consumers in plan.consumers_by_owner().items()
         for c in sorted(consumers, key=lambda c: FATES.index(fate(c)))
     ]

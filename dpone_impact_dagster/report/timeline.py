@@ -26,6 +26,7 @@ def _detail(record: Record) -> str:
             ", ".join(approval.approved_risks),
             approval.through_phase and f"through {approval.through_phase}",
             f"until {spoken(approval.expires_at)}",
+            approval.carried_from and f"carried over from {short(approval.carried_from)}",
             approval.reason,
         ]
     elif response := record.response:

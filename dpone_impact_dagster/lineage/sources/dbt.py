@@ -51,7 +51,7 @@ def read(path: Path, evidence: Evidence, namer: Namer) -> None:
     del data
     if re.search(r"/(catalog|run-results|sources)/", manifest.metadata.dbt_schema_version):
         raise Unreadable("not_object", f"{manifest_file}: a dbt artifact, but not manifest.json")
-    project = _Project(manifest, namer)
+    project = _Project(manifest, namer, str(manifest_file.parent.parent))
     evidence.nodes = project.nodes()
     evidence.tables = dict.fromkeys(project.tables.values())
     if catalog_file.exists():
@@ -75,8 +75,8 @@ def _columns(entry: msgspec.Raw) -> tuple[str, ...]:
 
 
 class _Project:
-    def __init__(self, manifest: Manifest, namer: Namer) -> None:
-        self._namer = namer
+    def __init__(self, manifest: Manifest, namer: Namer, folder: str = "") -> None:
+        self._namer, self._folder = namer, folder
         self._dialect = dialect_for(manifest.metadata.adapter_type or namer.engine)
         self._family = family(self._dialect.engine)
         self._groups = {g.name: _owner(g.owner) for g in (manifest.groups or {}).values()}
@@ -158,6 +158,8 @@ class _Project:
             query=query,
             storage=storage,
             caveat=caveat,
+            file=resource.original_file_path or "",
+            project_folder=self._folder,
         )
 
     def _query(self, sql: str, resource: Resource, config: Config) -> Query:

@@ -54,6 +54,7 @@ class Resource(Struct, gc=False):
     alias: str | None = None
     identifier: str | None = None
     relation_name: str | None = None
+    original_file_path: str | None = None
     language: str | None = None
     raw_code: str | None = None
     compiled_code: str | None = None

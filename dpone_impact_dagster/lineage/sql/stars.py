@@ -122,11 +122,24 @@ def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
         found = positions(item.this, "renames", must_exist=walk.family != "duckdb")
         for at in found:
             fields[at] = replace(fields[at], name=item.alias)
+            if (old := _former_self(shown, at, item.alias)) is not None:
+                dropped.add(old)
+                fields[at] = Field(item.alias, fields[at].taint)
+                walk.trail.renamed_back |= shown.fields[at].added
         fields += [] if found else [Field(item.alias, union(one.taint for one in shown.wild))]
     kept = shown.with_fields(field for at, field in enumerate(fields) if at not in dropped)
     if pattern := star.args.get("ilike"):
         return _matching(kept, _regex(_like(pattern.name), re.IGNORECASE).fullmatch, scope)
     return kept
+
+
+def _former_self(shown: Relation, at: int, name: str) -> int | None:
+    """The position of the column `name`, if the migration renames it to the one at `at`."""
+    causes = {mark.cause for mark in shown.fields[at].added if mark.in_place}
+    for position, field in enumerate(shown.fields):
+        if field.name.lower() == name.lower() and causes & {mark.cause for mark in field.gone}:
+            return position
+    return None
 
 
 def _columns(choice: Expr, scope: Scope) -> Relation:

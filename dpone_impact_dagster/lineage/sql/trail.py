@@ -12,6 +12,8 @@ class Trail:
         self.hits: set[Hit] = set()
         # Columns that go, and that some star stands for.
         self.starred: set[Mark] = set()
+        # Renamed columns to which a star's RENAME gives their old name.
+        self.renamed_back: set[Mark] = set()
 
     def note(self, effect: Effect, marks: Taint, verb: str, then: str = "") -> Taint:
         for mark in marks:

@@ -8,6 +8,7 @@ from dpone_impact_dagster.lineage.nodes import EVERY_COLUMN, Node, Query, Reach,
 from dpone_impact_dagster.lineage.queries import Outcome
 from dpone_impact_dagster.lineage.templates import hidden_words
 from dpone_impact_dagster.lineage.trace import products
+from dpone_impact_dagster.lineage.trace.absorption import absorbs
 from dpone_impact_dagster.lineage.trace.damage import (
     TO_THE_TABLE,
     Harm,
@@ -29,9 +30,17 @@ _TABLE_HITS = {
 
 class Assessment:
     def __init__(
-        self, graph: Graph, node: Node, inputs: Mapping[Name, Set[Mark]], cascading: Set[int]
+        self,
+        graph: Graph,
+        node: Node,
+        inputs: Mapping[Name, Set[Mark]],
+        cascading: Set[int],
+        renames: Set[int] = frozenset(),
     ) -> None:
         self.hits: set[Hit] = set()
+        # The new names by which it reads renamed columns, to no effect on what it gives.
+        self.absorbed: set[Mark] = set()
+        self._outcome: Outcome | None = None
         self.outputs: dict[Name, set[Mark]] = {name: set() for name in node.outputs}
         # Why the node's SQL could not be followed.
         self.problem = ""
@@ -45,6 +54,7 @@ class Assessment:
             for read in node.reads:
                 if read.uses or read.reach is not Reach.AS_ITS_SQL_SAYS:
                     self._meet_read(read)
+        self._absorb(renames)
         self._settle()
 
     def _damage(self, table: Name) -> Taint:
@@ -78,7 +88,7 @@ class Assessment:
 
     def _meet_query(self, query: Query, marks: Set[Mark]) -> None:
         try:
-            outcome = self._graph.queries.follow(query, self._damage)
+            self._outcome = outcome = self._graph.queries.follow(query, self._damage)
         except Unfollowed as error:
             self.problem = str(error)
             self._give_up(marks, f"its SQL {error}")
@@ -168,6 +178,18 @@ class Assessment:
             self._emit([mark], mark.harm, mark.column)
         else:
             self._emit([mark], Harm.ROWS)
+
+    def _absorb(self, renames: Set[int]) -> None:
+        node, outcome = self._node, self._outcome
+        if not (node.query and outcome):
+            return
+        for cause in renames & {hit.mark.cause for hit in self.hits}:
+            hits = [hit for hit in self.hits if hit.mark.cause == cause]
+            if absorbs(self._graph, node, node.query, outcome, hits, self._damage):
+                self.absorbed.update(hit.mark for hit in hits)
+                self.hits.difference_update(hits)
+                for output in self.outputs.values():
+                    output -= {mark for mark in output if mark.cause == cause}
 
     def _settle(self) -> None:
         storage = self._node.storage

@@ -5,18 +5,21 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.dialects.names import split_name
+from dpone_impact_dagster.dialects.names import split_name, table_of
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name, from_text
 from dpone_impact_dagster.lineage.nodes import Node, Storage
+from dpone_impact_dagster.lineage.trace.absorption import plain_renames
 from dpone_impact_dagster.lineage.trace.assessment import Assessment
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
 from dpone_impact_dagster.lineage.trace.doubts import ambiguities, strangers
 from dpone_impact_dagster.lineage.trace.downstream import Downstream
+from dpone_impact_dagster.lineage.trace.places import line_of
 from dpone_impact_dagster.model import blast_radius as radius_types
 from dpone_impact_dagster.model.blast_radius import (
     BlastRadius,
@@ -30,7 +33,7 @@ from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
-from dpone_impact_dagster.model.wording import suggestion
+from dpone_impact_dagster.model.wording import listed, suggestion
 
 # An unknown consumer may be a broken one, so it outranks one that only changes.
 _GRAVITY = {Effect.BREAKS: 0, Effect.UNKNOWN: 1, Effect.CHANGES: 2}
@@ -103,6 +106,7 @@ class _Trace:
         # In the order in which they were first reached.
         self._hits: dict[str, set[Hit]] = {}
         self._problems: dict[str, str] = {}
+        self._absorbed: dict[str, set[Mark]] = {}
         for cause, change, name, label in subjects:
             if marks := marks_of(change, label, cause):
                 self._damage.setdefault(name, set()).update(marks)
@@ -113,6 +117,7 @@ class _Trace:
         order, readers = self._downstream.order, self._downstream.readers
         rank = {node.id: position for position, node in enumerate(order)}
         cascading = {subject.cause for subject in self._subjects if subject.change.cascade}
+        renames = plain_renames((subject.cause, subject.change) for subject in self._subjects)
         waiting = {rank[node.id] for name in self._damage for node in readers[name]}
         queue = sorted(waiting)
         while queue:
@@ -121,7 +126,8 @@ class _Trace:
             node = order[position]
             names = self._downstream.inputs[node.id]
             inputs = {name: self._damage[name] for name in names if name in self._damage}
-            found = Assessment(self._graph, node, inputs, cascading)
+            found = Assessment(self._graph, node, inputs, cascading, renames)
+            self._absorbed[node.id] = found.absorbed
             self._problems[node.id] = found.problem
             if found.hits:
                 self._hits.setdefault(node.id, set()).update(found.hits)
@@ -142,8 +148,13 @@ class _Trace:
         }
         for node in self._downstream.order:
             nodes[node.id] = radius_types.Node(id=node.id, node_type=node.type, owner=node.owner)
+        moved = list(self._moved_with_a_table())
+        unknown = {
+            name: label for name, label in harmed.items() if label not in {m.via for m in moved}
+        }
         return BlastRadius(
             consumers=tuple(consumers),
+            absorbers=_in_order(chain(self._absorbers(), moved)),
             stale=_in_order(self._stale(consumers)),
             writers=_in_order(self._writers()),
             query_log_readers=_in_order(self._logged_readers()),
@@ -151,7 +162,7 @@ class _Trace:
             edges=self._edges(),
             coverage=self._coverage(),
             gaps=tuple(sorted(gaps.union(ambiguities(graph, harmed, self._damage)))),
-            notices=tuple(sorted(strangers(graph, harmed, self._downstream.readers))),
+            notices=tuple(sorted(strangers(graph, unknown, self._downstream.readers))),
             graph_is_empty=graph.is_empty,
         )
 
@@ -168,6 +179,8 @@ class _Trace:
             via = first.mark.via
             reached.setdefault(node_id, reached.get(via, 0) + 1)
             through = [hit for hit in onward if hit.mark.via == via]
+            grave = [hit for hit in hits if hit.effect is not Effect.CHANGES]
+            line = self._line(node, [hit for hit in grave if hit.effect is Effect.BREAKS])
             yield Consumer(
                 id=node_id,
                 node_type=node.type,
@@ -178,7 +191,36 @@ class _Trace:
                 reason=_summary([hit for hit in through if hit.effect is first.effect])
                 + self._as_a_view(node),
                 causes=tuple(sorted({hit.mark.cause for hit in hits})),
+                grave_causes=tuple(sorted({hit.mark.cause for hit in grave})),
+                file=node.file if line else None,
+                line=line,
             )
+
+    def _line(self, node: Node, breaks: Sequence[Hit]) -> int | None:
+        """A generic test has a YAML file, in which its template does not stand."""
+        if not (breaks and node.file.endswith((".sql", ".py"))):
+            return None
+        columns = sorted({hit.mark.column for hit in breaks} - {""})
+        tables = sorted({hit.mark.via.rpartition(".")[2] for hit in breaks})
+        return line_of(node, [*columns, *tables])
+
+    def _absorbers(self) -> Iterator[Bystander]:
+        for node_id, marks in self._absorbed.items():
+            if marks and (node := self._graph.nodes[node_id]).type != "test":
+                names = listed(sorted({mark.column for mark in marks}))
+                yield _bystander(node, min(marks).via, f"already reads {names}")
+
+    def _moved_with_a_table(self) -> Iterator[Bystander]:
+        """Those that already read a renamed table by its new name."""
+        graph = self._graph
+        for _, change, _, label in self._subjects:
+            if change.kind == "rename_table" and change.table and change.after:
+                new = table_of([*change.table.parts[:-1], *split_name(change.after)[-1:]])
+                named = graph.namer.stored(new, graph.namer.engine)
+                for node in graph.readers_of(named):
+                    # In a swap the new name had readers all along, and the change reaches them.
+                    if node.query and node.type != "test" and node.id not in self._hits:
+                        yield _bystander(node, label, f"already reads {new}")
 
     def _stale(self, consumers: Sequence[Consumer]) -> Iterator[Bystander]:
         broken = [consumer.id for consumer in consumers if consumer.effect is Effect.BREAKS]
