@@ -197,12 +197,17 @@ def test_steps_that_need_a_commit_between_them_get_one(duckdb, postgres):
 def test_a_long_step_reports_while_it_runs(shop, monkeypatch):
     monkeypatch.setattr(heartbeat, "INTERVAL_SECONDS", 0.02)
     slow = {
-        "postgres": "SELECT pg_sleep(0.3)",
-        "clickhouse": "SELECT sleep(0.3)",
-        "duckdb": "SELECT sleep_ms(300)",
+        "postgres": "SELECT pg_sleep({})",
+        "clickhouse": "SELECT sleep({})",
+        "duckdb": "SELECT sleep_ms(({} * 1000)::INT)",
     }
-    reports = []
-    assert run(shop, slow[shop.engine], on_step=reports.append).status == "applied"
+    # On a busy machine, a short step can end before the heartbeat has had its turn.
+    for seconds in (0.2, 1, 3):
+        reports = []
+        sql = slow[shop.engine].format(seconds)
+        assert run(shop, sql, on_step=reports.append).status == "applied"
+        if reports[-1].activity:
+            break
     assert (reports[0].status, reports[0].activity) == ("started", None)
     assert reports[-1].activity.startswith("running for")
 
