@@ -1,14 +1,11 @@
 """`plan`, `gate` and `consumers`."""
 
-import os
-import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.cli import options as flag
@@ -25,8 +22,7 @@ from dpone_impact_dagster.gate import (
 )
 from dpone_impact_dagster.impact.plan import Findings, codes
 from dpone_impact_dagster.impact.verdict import gate_document
-from dpone_impact_dagster.model.ids import short
-from dpone_impact_dagster.project.project import DEFAULT_ENVIRONMENT
+from dpone_impact_dagster.report.briefing import Choices
 from dpone_impact_dagster.report.page import Page
 from dpone_impact_dagster.report.readers import readers_page
 from dpone_impact_dagster.report.review import plan_page, verdict_page
@@ -57,7 +53,7 @@ def plan(
             document = plan_document(
                 made, proposal.manifest, output.parent if output else Path(), for_dpone=embed
             )
-        steps = _how_to_approve(service, review, output if format == Format.JSON else None)
+        steps = service.briefings.choices(proposal, made, output if format == Format.JSON else None)
         _show(out, service, review, steps, document, lambda: plan_page(made, steps.lines()))
     raise typer.Exit(2 if made.status == "blocked" else 0)
 
@@ -84,7 +80,9 @@ def gate(
         is_awaited = verdict.status == "blocked" and (
             verdict.missing_risks or verdict.awaited_owners
         )
-        steps = _how_to_approve(service, review, impact) if is_awaited else _Steps()
+        steps = service.briefings.choices(proposal, fresh, impact)
+        if not is_awaited:
+            steps = replace(steps, save="", approve="", approve_link="", finished=False)
         page = partial(verdict_page, fresh, verdict, steps.lines())
         _show(out, service, review, steps, gate_document(fresh, verdict), page)
     raise typer.Exit(2 if verdict.status == "blocked" else 0)
@@ -118,73 +116,29 @@ def consumers(
         out.show(document, lambda: readers_page(name, radius))
 
 
-class _Steps(Struct, frozen=True):
-    """How to approve: commands to run in turn, or a link."""
-
-    save: str = ""
-    approve: str = ""
-    link: str | None = None
-    finished: bool = False
-
-    def lines(self) -> list[str]:
-        if self.finished:
-            return ["Nothing to approve: a migration of this name has been applied or retired."]
-        labelled = {
-            "Save this plan": self.save,
-            "Approve it": self.approve,
-            "Or in Dagster": self.link,
-        }
-        return [f"{label}: {step}" for label, step in labelled.items() if step]
-
-
-def _how_to_approve(gate: Gate, review: Review, saved: Path | None) -> _Steps:
-    project, proposal, made = gate.project, review.proposal, review.plan
-    if not (proposal.policy.enforced and (made.required_approvals or made.required_owners)):
-        return _Steps()
-    if project.declared and gate.proposals.is_finished(proposal.file):
-        return _Steps(finished=True)
-    if made.status == "blocked":
-        return _Steps()
-    which = ["--pack", os.path.relpath(proposal.file.path)]
-    if len(project.config.environments) > 1 or project.environment != DEFAULT_ENVIRONMENT:
-        which += ["--environment", project.environment]
-    sign = ["--sign", "KEY"] if proposal.policy.approval.allowed_signers else []
-    approve = ["dpone-impact", "approve", *which, "--plan-id", short(made.impact_plan_id)]
-    approve += ["--by", "NAME", *sign]
-    if project.declared:
-        return _Steps(approve=shlex.join(approve), link=None if sign else gate.approval_link(made))
-    approve += ["--impact", str(saved or "impact.json"), "--output", "approval.yaml"]
-    setting = ["--engine", proposal.migration.engine]
-    if proposal.manifest:
-        setting = ["--manifest", os.path.relpath(proposal.manifest)]
-    save = ["dpone-impact", "plan", *which, *setting, "--format", "json", "--output", "impact.json"]
-    return _Steps("" if saved else shlex.join(save), shlex.join(approve))
-
-
 def _show(
     out: Output,
     gate: Gate,
     review: Review,
-    steps: _Steps,
+    steps: Choices,
     document: object,
     page: Callable[[], Page],
 ) -> None:
-    """The graph and the HTML page are imported only for the formats that have them."""
+    """The comment and the HTML page are imported only for their formats."""
+    briefing = partial(gate.briefings.of, review.proposal, review.plan, steps)
 
-    def with_graph() -> Page:
-        built = page()
-        if out.format != Format.MD or not review.plan.impacted_consumers:
-            return built
-        from dpone_impact_dagster.report.mermaid import graph_block
+    def page_or_comment() -> Page:
+        if out.format != Format.MD:
+            return page()
+        from dpone_impact_dagster.report.comment import comment_page
 
-        return replace(built, blocks=[*built.blocks, graph_block(review.plan)])
+        return comment_page(page(), review.plan, briefing())
 
     def html() -> str:
         from dpone_impact_dagster.report.html import as_html
 
-        hint = steps.link or " && ".join(filter(None, (steps.save, steps.approve)))
-        return as_html(review.plan, review.verdict, gate.last_rehearsal(review.proposal), hint)
+        return as_html(review.plan, review.verdict, briefing())
 
     if review.unrecorded:
         say(f"Not recorded. {review.unrecorded.message}")
-    out.show(document, with_graph, html)
+    out.show(document, page_or_comment, html)

@@ -5,7 +5,14 @@ from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from dpone_impact_dagster.evidence.records import RECORD_FORMAT, RESULTS, Entry, Record, RecordKind
+from dpone_impact_dagster.evidence.records import (
+    DECISIONS,
+    RECORD_FORMAT,
+    RESULTS,
+    Entry,
+    Record,
+    RecordKind,
+)
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.execution import Outcome
@@ -14,12 +21,16 @@ from dpone_impact_dagster.model.times import utc_now
 
 
 class History:
-    """`run_id` is the Dagster run that adds to it."""
+    """`run_id` is the Dagster run that adds to it, and `proof` vouches for its decisions."""
 
     def __init__(
-        self, store: Store, clock: Callable[[], datetime] = utc_now, run_id: str | None = None
+        self,
+        store: Store,
+        clock: Callable[[], datetime] = utc_now,
+        run_id: str | None = None,
+        proof: str | None = None,
     ) -> None:
-        self.store, self.now, self.run_id = store, clock, run_id
+        self.store, self.now, self.run_id, self._proof = store, clock, run_id, proof
         # Grows whenever a migration may have reached another stage. Caches are keyed by it.
         self.revision = 0
         self.reload()
@@ -42,6 +53,8 @@ class History:
         if earlier := self._by_migration[migration]:
             # File names sort by time, so no entry may sort before one that it knows of.
             at = max(at, earlier[-1].at + timedelta(microseconds=1))
+        if kind in DECISIONS:
+            content.setdefault("proof", self._proof)
         record = Record(
             schema_version=RECORD_FORMAT,
             kind=kind,

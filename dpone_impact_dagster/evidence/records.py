@@ -66,6 +66,10 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     run_id: str | None = None
     # Where Dagster planned it: the path of its approval form, which only Dagster knows.
     approval_form: str | None = None
+    rejection_form: str | None = None
+    review_page: str | None = None
+    # Who vouches for the name in a decision, such as Dagster+ or a GitHub review.
+    proof: str | None = None
     # Outside a project: the file and the manifest that were planned, from the working folder.
     path: str | None = None
     manifest: str | None = None

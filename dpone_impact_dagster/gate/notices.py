@@ -1,7 +1,7 @@
 """When owners are told. `notify` knows how."""
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.gate.orchestrator import Orchestrator
+from dpone_impact_dagster.gate.briefings import Briefings
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.impact.decisions import Approval
@@ -9,35 +9,31 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.execution import Outcome
 from dpone_impact_dagster.model.findings import Code, Finding, sentences
 from dpone_impact_dagster.notify.delivery import notify, undelivered
-from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.report.messages import Event
 
 
 class Notices:
-    def __init__(
-        self, project: Project, history: History, orchestrator: Orchestrator, proposals: Proposals
-    ) -> None:
-        self._project, self._history = project, history
-        self._orchestrator, self._proposals = orchestrator, proposals
+    def __init__(self, history: History, proposals: Proposals, briefings: Briefings) -> None:
+        self._history, self._proposals, self._briefings = history, proposals, briefings
 
     def planned(self, proposal: Proposal, plan: Plan) -> list[Finding]:
         """Tell each owner once, and say who has still not been told."""
-        base, form = self._project.dagster_url, self._orchestrator.approval_form(plan)
-        notify(
-            self._history, plan, proposal.policy, "planned", base + form if base and form else None
-        )
+        self._tell(proposal, plan, "planned")
         self._proposals.kind_of(proposal).announce(proposal, plan)
         missed = undelivered(self._history, plan)
         return [Code.NOTIFICATION_UNDELIVERED.finding(d.owner, error=d.error) for d in missed]
 
     def approved(self, proposal: Proposal, plan: Plan, approval: Approval) -> None:
         if approval.emergency:
-            detail = f"{approval.approved_by}: {approval.reason}"
-            notify(self._history, plan, proposal.policy, "emergency", None, detail)
+            self._tell(proposal, plan, "emergency", f"{approval.approved_by}: {approval.reason}")
 
     def ended(self, proposal: Proposal, plan: Plan, outcome: Outcome) -> None:
         if outcome.status == "applied":
-            notify(self._history, plan, proposal.policy, "applied", None)
+            self._tell(proposal, plan, "applied")
         elif outcome.status in ("failed", "outcome_unknown"):
-            notify(
-                self._history, plan, proposal.policy, "failed", None, sentences(outcome.blockers)
-            )
+            self._tell(proposal, plan, "failed", sentences(outcome.blockers))
+
+    def _tell(self, proposal: Proposal, plan: Plan, event: Event, detail: str = "") -> None:
+        if any(team.channel for team in proposal.policy.teams.values()):
+            briefing = self._briefings.of(proposal, plan)
+            notify(self._history, plan, proposal.policy, event, briefing, detail)

@@ -21,6 +21,8 @@ class Runs(Struct, frozen=True):
 class Orchestrator:
     # The run at work.
     run_id: str | None = None
+    # Who vouches for the name of the person who launched it.
+    proof: str | None = None
 
     def materialized(self, migration: str) -> Mapping[str, float]:
         """The digest of each approval that the `approval` asset shows, with since when."""
@@ -44,6 +46,6 @@ class Orchestrator:
         """The team's own assets, for `sources.dagster`."""
         return None
 
-    def approval_form(self, plan: Plan) -> str | None:
-        """The path of the page on which to approve."""
-        return None
+    def pages(self, plan: Plan) -> dict[str, str]:
+        """The paths of its pages for a plan, by their fields in a `Record`."""
+        return {}

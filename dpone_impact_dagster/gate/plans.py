@@ -53,21 +53,12 @@ class Planner:
                 proposal.name,
                 plan.pack_id,
                 impact_plan_id=plan.impact_plan_id,
-                approval_form=self._orchestrator.approval_form(plan),
                 manifest=manifest,
                 path=path,
+                **self._orchestrator.pages(plan),
             )
         for kind in self._proposals.kinds_with_a_say(proposal):
             kind.published(proposal)
-
-    def approval_link(self, plan: Plan) -> str | None:
-        """There is none until Dagster has made this very plan."""
-        if not self._project.dagster_url:
-            return None
-        for record in reversed(self._history.records(plan.migration, [RecordKind.PLANNED])):
-            if record.approval_form and record.impact_plan_id == plan.impact_plan_id:
-                return self._project.dagster_url + record.approval_form
-        return None
 
     def _started_in_store(self, proposal: Proposal) -> Plan | None:
         start = self._history.latest(proposal.name, [RecordKind.STARTED], proposal.pack_id)

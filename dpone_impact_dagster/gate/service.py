@@ -16,6 +16,7 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import MigrationStatus, State, status_of
 from dpone_impact_dagster.gate.approvals import Approvals
 from dpone_impact_dagster.gate.attempts import Attempt
+from dpone_impact_dagster.gate.briefings import Briefings
 from dpone_impact_dagster.gate.decisions import Decisions, Seen
 from dpone_impact_dagster.gate.executors.base import Executor, Request
 from dpone_impact_dagster.gate.kinds import ProposalKind
@@ -64,7 +65,9 @@ class Gate:
         self._orchestrator = orchestrator = orchestrator or Orchestrator()
         # The queue is read before the history, so that an objection shows in one of the two.
         self._objections = self._queued_objections()
-        self.history = history = History(project.store, clock, orchestrator.run_id)
+        self.history = history = History(
+            project.store, clock, orchestrator.run_id, orchestrator.proof
+        )
         self.proposals = proposals = Proposals(project, history, self._kind_named)
         self.sources = sources = EvidenceSources(project, orchestrator)
         self.records = Records(project, history, proposals)
@@ -73,7 +76,8 @@ class Gate:
         self._planner = Planner(project, history, orchestrator, proposals, sources)
         self._approvals = approvals = Approvals(project, history, orchestrator)
         self._decisions = Decisions(history, proposals, approvals)
-        self._notices = Notices(project, history, orchestrator, proposals)
+        self.briefings = Briefings(project, history, orchestrator, proposals)
+        self._notices = Notices(history, proposals, self.briefings)
         rules = Rules(project, history, self._queue, self._objections)
         self._judge = Judge(project, history, proposals, approvals, rules)
         self.statuses = Statuses(project, history, orchestrator, proposals, rules)
@@ -135,9 +139,6 @@ class Gate:
                 status, _ = self.progress(self.proposal(status.migration))
             found.append(status)
         return found
-
-    def approval_link(self, plan: Plan) -> str | None:
-        return self._planner.approval_link(plan)
 
     def approve(
         self,

@@ -99,6 +99,8 @@ def _merged(first: Node, second: Node) -> Node:
     return replace(
         first,
         owner=first.owner or second.owner,
+        label=first.label or second.label,
+        url=first.url or second.url,
         reads=tuple(dict.fromkeys(reads + second.reads)),
         writes=first.writes or second.writes,
         query=query,

@@ -76,6 +76,8 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     id: str
     type: str
     owner: str | None = None
+    label: str | None = None
+    url: str | None = None
     reads: tuple[Read, ...] = ()
     writes: tuple[Name, ...] = ()
     query: Query | None = None

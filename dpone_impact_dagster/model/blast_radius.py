@@ -28,6 +28,8 @@ class Consumer(Struct, frozen=True, kw_only=True):
     causes: tuple[int, ...] = ()
     # Those of them that break it, or may.
     grave_causes: tuple[int, ...] = ()
+    # Each cause with each parent through which it arrives. Empty when that is only ever `via`.
+    routes: tuple[tuple[int, str], ...] = ()
     # Where a broken dbt model names what it loses.
     file: str | None = None
     line: int | None = None
@@ -51,6 +53,9 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     node_type: str
     owner: str | None = None
+    # What people call a dashboard, and where they open it.
+    label: str | None = None
+    url: str | None = None
 
 
 class Edge(Struct, frozen=True, kw_only=True):

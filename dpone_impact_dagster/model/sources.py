@@ -16,6 +16,8 @@ class DeclaredConsumer(Settings):
     id: str
     type: str = "consumer"
     owner: str | None = None
+    label: str | None = None
+    url: str | None = None
     reads: tuple[DeclaredRead, ...]
 
 

@@ -15,7 +15,8 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.variables import expand_variables
-from dpone_impact_dagster.report.messages import Event, Message, affected, message
+from dpone_impact_dagster.report.briefing import Briefing
+from dpone_impact_dagster.report.messages import Event, Message, is_affected, message
 
 if TYPE_CHECKING:
     from apprise import AppriseAsset
@@ -31,7 +32,12 @@ _withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 def notify(
-    history: History, plan: Plan, policy: Policy, event: Event, link: str | None, detail: str = ""
+    history: History,
+    plan: Plan,
+    policy: Policy,
+    event: Event,
+    briefing: Briefing | None,
+    detail: str = "",
 ) -> list[Delivery]:
     """Tell those who have not been told yet, and return these attempts.
 
@@ -40,7 +46,7 @@ def notify(
     channels = {
         owner: team.channel
         for owner, team in sorted(policy.teams.items())
-        if team.channel and (event == "emergency" or affected(plan, owner))
+        if team.channel and (event == "emergency" or is_affected(plan, owner))
     }
     if not channels:
         return []
@@ -50,7 +56,7 @@ def notify(
         return [Delivery(owner=owner, event=event, error=str(error)) for owner in channels]
 
     def tell(owner: str) -> Delivery:
-        text = message(plan, owner, event, link, detail)
+        text = message(plan, owner, event, briefing, detail)
         error = send(f"owners.{owner}.channel", channels[owner], text, _URGENCY[event])
         return Delivery(owner=owner, event=event, error=error)
 

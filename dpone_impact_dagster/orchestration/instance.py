@@ -71,8 +71,15 @@ class DagsterOrchestrator(Orchestrator):
         # A branch's assets must not replace production's in a store that the two share.
         return None if is_branch_deployment() else self._host().snapshot(self._instance)
 
-    def approval_form(self, plan: Plan) -> str | None:
-        return self._deployment.launchpad(self._step).approve(plan) if self._step else None
+    def pages(self, plan: Plan) -> dict[str, str]:
+        if not self._step:
+            return {}
+        launchpad = self._deployment.launchpad(self._step)
+        return {
+            "review_page": launchpad.review(plan.migration),
+            "approval_form": launchpad.approve(plan),
+            "rejection_form": launchpad.respond(plan, "reject"),
+        }
 
     def _scan(self, migration: str) -> Iterator[tuple[str, float]]:
         wanted = dg.AssetRecordsFilter(

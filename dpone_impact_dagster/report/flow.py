@@ -7,9 +7,9 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, Subject
-from dpone_impact_dagster.model.blast_radius import Consumer
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.page import one_line
+from dpone_impact_dagster.report.paths import routes_of
 from dpone_impact_dagster.report.reach import (
     FATE_WORDS,
     FATES,
@@ -44,7 +44,7 @@ Place = tuple[int, int]
 
 
 class Flow(Struct, frozen=True):
-    """Every link joins one column to the next."""
+    """Most links join one column to the next. A consumer's other parents can be anywhere."""
 
     columns: Sequence[Sequence[Box]]
     links: Sequence[tuple[Place, Place]]
@@ -57,13 +57,20 @@ _Strand = list[Reached]
 def flow_of(plan: Plan) -> Flow:
     reach = Reach(plan)
     layers = _layers(reach)
-    sources, origins = _sources(plan, [strand[0] for strand in layers[0]] if layers else [])
+    sources, origins = _sources(plan, reach)
     columns = [sources]
     links: list[tuple[Place, Place]] = []
     row_of: dict[str, int] = {}
     for depth, strands in enumerate(layers, 1):
         fed = [
-            (group, {row for s in group for row in origins.get(s[0].id) or [row_of[s[0].via]]})
+            (
+                group,
+                {
+                    row
+                    for s in group
+                    for row in (origins[s[0].id] if depth == 1 else [row_of[s[0].via]])
+                },
+            )
             for group in _fold(strands, reach)
         ]
         # Beside its parents, so that few links cross. Piles have many, so they keep to lanes.
@@ -74,7 +81,25 @@ def flow_of(plan: Plan) -> Flow:
         for row, (_, parents) in enumerate(fed):
             links += [((depth - 1, parent), (depth, row)) for parent in sorted(parents)]
             row_of.update(dict.fromkeys(columns[-1][row].members, row))
-    return Flow(columns, links)
+    others = _other_links(plan, reach, columns, origins)
+    return Flow(columns, [*links, *sorted(others.difference(links))])
+
+
+def _other_links(
+    plan: Plan, reach: Reach, columns: list[list[Box]], origins: dict[str, set[int]]
+) -> set[tuple[Place, Place]]:
+    """A consumer hangs from one parent, and a change can also arrive through the others."""
+    place = {
+        member: (number, row)
+        for number, column in enumerate(columns)
+        for row, box in enumerate(column)
+        for member in box.members
+    }
+    links = {((0, row), place[id_]) for id_, rows in origins.items() for row in rows}
+    for entry in reach.nearest_first:
+        parents = (parent for _, parent in routes_of(entry, len(plan.subjects)))
+        links.update((place[p], place[entry.id]) for p in parents if p in place and p != entry.via)
+    return {(start, end) for start, end in links if start != end}
 
 
 def _layers(reach: Reach) -> list[list[_Strand]]:
@@ -140,16 +165,18 @@ def _box(group: list[_Strand]) -> Box:
     )
 
 
-def _sources(plan: Plan, roots: Sequence[Reached]) -> tuple[list[Box], dict[str, set[int]]]:
+def _sources(plan: Plan, reach: Reach) -> tuple[list[Box], dict[str, set[int]]]:
     """The changed columns and tables, and which of their rows feed each direct reader."""
     keys = [(_table(subject), subject.column or "") for subject in plan.subjects]
     changes: dict[tuple[str, str], list[Subject]] = defaultdict(list)
     for key, subject in zip(keys, plan.subjects, strict=True):
         changes[key].append(subject)
     feeds = {}
-    for root in roots:
-        causes = root.causes if isinstance(root, Consumer) else ()
-        feeds[root.id] = [keys[i] for i in causes if i < len(keys)] or [(root.via, "")]
+    for entry in reach.nearest_first:
+        routes = routes_of(entry, len(keys))
+        direct = [keys[cause] for cause, parent in routes if parent not in reach.depth]
+        if direct or reach.depth[entry.id] == 1:
+            feeds[entry.id] = direct or [(entry.via, "")]
     readers = Counter(key for fed in feeds.values() for key in fed)
 
     def weight(key: tuple[str, str]) -> tuple[int, int]:

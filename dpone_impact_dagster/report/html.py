@@ -8,43 +8,29 @@ from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, PlannedStatement, Subject
 from dpone_impact_dagster.impact.verdict import Verdict
-from dpone_impact_dagster.model.execution import Rehearsal
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
-from dpone_impact_dagster.report.page import printable
+from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, rehearsal_lines
+from dpone_impact_dagster.report.page import printable, web_address
+from dpone_impact_dagster.report.paths import Paths, Step
 from dpone_impact_dagster.report.picture import as_svg
-from dpone_impact_dagster.report.reach import (
-    FATE_WORDS,
-    FATES,
-    WRITER_WORDS,
-    Reach,
-    Reached,
-    faces_people,
-    fate,
-    noun,
-    short_name,
-)
+from dpone_impact_dagster.report.reach import noun
 from dpone_impact_dagster.report.situation import RISK_WORDS, situation
-
-
-class _Row(Struct, frozen=True):
-    entry: Reached
-    effect: str
-    path: list[str]
+from dpone_impact_dagster.report.stakes import EFFECT_WORDS, Stake, breaking, stakes
 
 
 class _Owner(Struct, frozen=True):
     name: str | None
-    rows: list[_Row]
+    rows: list[Stake]
     tally: Counter[str]
 
 
-_EFFECTS: dict[str, str] = {**{f: FATE_WORDS[f] for f in FATES}, "writes": WRITER_WORDS}
 _MEANINGS = {
     "breaks": "fails once this is applied",
     "unknown": "could not be analysed",
@@ -54,16 +40,12 @@ _MEANINGS = {
 }
 
 
-def as_html(
-    plan: Plan,
-    verdict: Verdict | None = None,
-    rehearsal: Rehearsal | None = None,
-    approve_hint: str = "",
-) -> str:
-    """`approve_hint` is a web address or a command."""
-    # What happened to other SQL says nothing about this.
-    rehearsal = rehearsal if rehearsal and rehearsal.pack_id == plan.pack_id else None
-    rows = _rows(plan)
+def as_html(plan: Plan, verdict: Verdict | None = None, briefing: Briefing = NO_BRIEFING) -> str:
+    if briefing.rehearsal and briefing.rehearsal.pack_id != plan.pack_id:
+        # What happened to other SQL says nothing about this.
+        briefing = replace(briefing, rehearsal=None)
+    paths = Paths(plan)
+    rows = stakes(plan, paths)
     style, script = _asset("review.css"), _asset("review.js")
     return (
         _environment()
@@ -71,17 +53,20 @@ def as_html(
         .render(
             plan=plan,
             verdict=verdict,
-            rehearsal=rehearsal,
-            situation=situation(plan, verdict, rehearsal),
-            hint=approve_hint,
-            hint_is_link=bool(re.fullmatch(r"https?://\S+", approve_hint)),
+            briefing=briefing,
+            choices=briefing.choices,
+            rehearsal=briefing.rehearsal,
+            rehearsed=rehearsal_lines(briefing.rehearsal),
+            situation=situation(plan, verdict, briefing),
+            paths_to=paths.to,
             changes=sorted(plan.subjects, key=lambda s: -SEVERITIES.index(s.severity)),
             picture=Markup(as_svg(plan)),
             owners=_owners(rows),
             tally=Counter(row.effect for row in rows),
-            dashboards=[row for row in rows if faces_people(row.entry)],
+            dashboards=[row for row in rows if row.is_dashboard],
+            broken=breaking(rows),
             statements=_marked(plan),
-            effects=_EFFECTS,
+            effects=EFFECT_WORDS,
             meanings=_MEANINGS,
             risks=RISK_WORDS,
             style=style,
@@ -91,18 +76,9 @@ def as_html(
     )
 
 
-def _rows(plan: Plan) -> list[_Row]:
-    """The worst news first, and of that, what people open."""
-    reach = Reach(plan)
-    rows = [_Row(entry, fate(entry), reach.path(entry)) for entry in reach.nearest_first]
-    rows += [_Row(writer, "writes", []) for writer in plan.impacted_writers]
-    order = list(_EFFECTS)
-    return sorted(rows, key=lambda row: (order.index(row.effect), not faces_people(row.entry)))
-
-
-def _owners(rows: list[_Row]) -> list[_Owner]:
+def _owners(rows: list[Stake]) -> list[_Owner]:
     """Owners by name, with what has none last."""
-    by_owner: dict[str | None, list[_Row]] = defaultdict(list)
+    by_owner: dict[str | None, list[Stake]] = defaultdict(list)
     for row in rows:
         by_owner[row.entry.owner or None].append(row)
     return [
@@ -140,11 +116,25 @@ def _environment() -> Environment:
         by_name=lambda names: sorted(names, key=_alphabetical),
         counted=counted,
         spoken=spoken,
-        short_name=short_name,
+        name=_name,
+        prose=_prose,
+        address=web_address,
         noun=noun,
         number="{:,}".format,
     )
+    environment.tests["step"] = lambda part: isinstance(part, Step)
     return environment
+
+
+def _name(name: str) -> Markup:
+    """A long name may break after a dot or an underscore, and so need not in mid-word."""
+    parts = re.split(r"(?<=[._/])", name) if len(name) > 24 else [name]
+    return Markup("<wbr>").join(map(printable, parts))
+
+
+def _prose(sentence: str) -> Markup:
+    text = str(escape(printable(sentence)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", text))
 
 
 def _visible(value: object) -> object:

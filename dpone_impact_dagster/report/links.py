@@ -1,4 +1,4 @@
-"""Links that open Dagster's Launchpad with a decision filled in."""
+"""Links to a verdict in Dagster, and to its Launchpad with a decision filled in."""
 
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,6 +10,7 @@ from dpone_impact_dagster.impact.plan import Plan
 
 # Ahead of approvals and applies in the run queue.
 OBJECTION_PRIORITY = "2"
+_HINT = "# Type your name, and a reason on the last line."
 
 
 class Launchpad(Struct, frozen=True):
@@ -19,21 +20,25 @@ class Launchpad(Struct, frozen=True):
     location: str | None = None
     prefix: tuple[str, ...] = ()
 
+    def review(self, migration: str) -> str:
+        asset = "/".join((*self.prefix, "gate_verdict"))
+        return f"{self.base}/assets/{asset}?view=partitions&partition={quote(migration, safe='')}"
+
     def approve(self, plan: Plan) -> str:
         ids = {"pack_id": plan.pack_id, "impact_plan_id": plan.impact_plan_id}
-        decision = {"decision": {"approved_by": None, **ids}}
-        return self._link(plan, "approve", "approval", decision, "Type your name, then launch.")
+        return self._link(plan, "approve", "approval", {"decision": {**ids, "approved_by": None}})
 
     def respond(self, plan: Plan, verb: str) -> str:
-        config = {"by": None, "reason": None if verb == "reject" else "", "pack_id": plan.pack_id}
-        return self._link(plan, verb, verb, config, "Type your name and reason, then launch.")
+        return self._link(plan, verb, verb, {"pack_id": plan.pack_id, "by": None})
 
-    def _link(self, plan: Plan, verb: str, op: str, config: dict[str, Any], hint: str) -> str:
+    def _link(self, plan: Plan, verb: str, op: str, config: dict[str, Any]) -> str:
         run_config = {"ops": {"__".join((*self.prefix, op)): {"config": config}}}
         # A null name keeps Launch disabled until one is typed. An empty one would not.
         text = yaml.safe_dump(run_config, sort_keys=False, width=200).replace(" null\n", " \n")
+        # In a block, `#` and `:` are text. After a key they would cut the reason short.
+        indent = " " * (8 if verb == "approve" else 6)
         query = {
-            "config": f"# {hint}\n{text}",
+            "config": f"{_HINT}\n{text}{indent}reason: |\n{indent}  ",
             "tags[0][key]": "dagster/partition",
             "tags[0][value]": plan.migration,
         }

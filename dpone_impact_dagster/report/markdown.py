@@ -6,10 +6,13 @@ from collections.abc import Generator, Iterator, Sequence
 
 from dpone_impact_dagster.report.page import (
     Block,
+    Item,
+    Items,
     Listing,
     Notes,
     Page,
     Verbatim,
+    is_filled,
     one_line,
     printable,
 )
@@ -17,13 +20,15 @@ from dpone_impact_dagster.report.page import (
 # GitHub refuses a longer comment.
 COMMENT_LIMIT = 65_536
 _SCREENFUL = 30
+_FOLD = "Every consumer, the graph, and the rest of the plan"
 
 # An underscore between letters or digits is inert, and escaping it would spoil searching.
 _SYNTAX = re.compile(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])")
 _LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # In a code span an address is no link, and can still be copied whole.
-_ADDRESS = re.compile(r"((?<![^ (])[a-z][a-z0-9+]*://[\w./:@%?&=+~#-]*[\w/=])", re.ASCII)
+_ADDRESS = r"[a-z][a-z0-9+]*://[\w./:@%?&=+~#-]*[\w/=]"
+_CODE = re.compile(rf"(?<![^ (])({_ADDRESS}|`[^`|\s](?:[^`|]*[^`|\s])?`(?!`))", re.ASCII)
 # GitHub makes mentions, links and emoji of these even when escaped; a zero-width space stops it.
 _LIVE = re.compile(
     r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)|(?<=:)(?<![\w:]:)(?=[\w+-]+:)",
@@ -32,8 +37,10 @@ _LIVE = re.compile(
 
 
 def escape(text: str) -> str:
-    parts = _ADDRESS.split(one_line(text).strip(" "))
-    escaped = "".join(f"`{part}`" if n % 2 else _inert(part) for n, part in enumerate(parts))
+    parts = _CODE.split(one_line(text).strip(" "))
+    escaped = "".join(
+        f"`{part.strip('`')}`" if n % 2 else _inert(part) for n, part in enumerate(parts)
+    )
     return _LIST_MARKER.sub(r"\1\\", escaped, count=1)
 
 
@@ -49,14 +56,30 @@ def as_markdown(page: Page, limit: int = COMMENT_LIMIT) -> str:
 
 def _lines(page: Page, rows: int) -> Iterator[str]:
     yield f"## {_cell(page.headline)}"
+    for paragraph in page.lead:
+        yield from ("", _cell(paragraph))
     if page.facts:
         yield ""
         yield from (f"- **{escape(key)}:** {_cell(value)}" for key, value in page.facts)
+    yield from _blocks(page.blocks, rows)
+    if any(map(is_filled, page.folded)):
+        yield from ("", f"<details><summary>{_FOLD}</summary>")
+        yield from _blocks(page.folded, rows)
+        yield from ("", "</details>")
+
+
+def _blocks(blocks: Sequence[Block], rows: int) -> Iterator[str]:
     # A long table goes last, where it buries neither the graph nor the next step.
-    for block in sorted(page.filled_blocks(), key=_is_long_table):
+    for block in sorted(filter(is_filled, blocks), key=_is_long_table):
         yield from ("", f"### {_cell(block.title)}", "")
         if left_out := (yield from _block(block, rows)):
             yield from ("", f"_{left_out:,} more left out. `--format json` has everything._")
+
+
+def item_line(item: Item) -> str:
+    """Its `url` is ours, or has been through `web_address`."""
+    name = _cell(item.name)
+    return f"{f'[{name}]({item.url})' if item.url else name} {_cell(item.text)}".rstrip()
 
 
 def _is_long_table(block: Block) -> bool:
@@ -71,6 +94,9 @@ def _block(block: Block, rows: int) -> Generator[str, None, int]:
         return len(block.rows[rows:])
     if isinstance(block, Notes):
         yield from (f"- {_cell(item)}" for item in block.items[:rows])
+        return len(block.items[rows:])
+    if isinstance(block, Items):
+        yield from (f"- {item_line(item)}" for item in block.items[:rows])
         return len(block.items[rows:])
     return (yield from _fenced(block, rows))
 

@@ -6,19 +6,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dpone_impact_dagster.impact.plan import SEVERITIES, Plan
+from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import same_person
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.wording import counted
+from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, Choices, rehearsal_lines
+from dpone_impact_dagster.report.comment import gravest_changes
 from dpone_impact_dagster.report.page import one_line
-from dpone_impact_dagster.report.reach import (
-    FATE_WORDS,
-    FATES,
-    WRITER_WORDS,
-    Reached,
-    faces_people,
-    fate,
-)
+from dpone_impact_dagster.report.reach import Reached, noun
+from dpone_impact_dagster.report.stakes import Stake, stakes
 
 Event = Literal["planned", "applied", "failed", "emergency"]
 
@@ -26,7 +22,7 @@ Event = Literal["planned", "applied", "failed", "emergency"]
 _BRACKETS = str.maketrans("<>", "\uff1c\uff1e")
 # Chats find mentions and links in plain text too. A zero-width space keeps them text.
 _LIVE = re.compile(r"(?<=@)(?=\w)|(?<=:)(?=//)|(?<=\])(?=\()|(?<=\bwww)(?=\.)", re.IGNORECASE)
-_LISTED = 10
+_FIRST, _LISTED = 3, 10
 
 
 class Message(Struct, frozen=True):
@@ -34,23 +30,29 @@ class Message(Struct, frozen=True):
     body: str
 
 
-def affected(plan: Plan, owner: str) -> list[str]:
-    """A line for each thing of this owner's that the migration reaches, the worst first."""
-    reached = sorted(
-        plan.impacted_consumers, key=lambda c: (FATES.index(fate(c)), not faces_people(c))
+def is_affected(plan: Plan, owner: str) -> bool:
+    reached: tuple[Reached, ...] = (
+        *plan.impacted_consumers,
+        *plan.stale_consumers,
+        *plan.impacted_writers,
     )
-    entries: list[tuple[Reached, str]] = [
-        *((entry, FATE_WORDS[fate(entry)]) for entry in reached),
-        *((entry, FATE_WORDS["stale"]) for entry in plan.stale_consumers),
-        *((entry, WRITER_WORDS) for entry in plan.impacted_writers),
-    ]
-    return [
-        f"{e.id} ({what}): {e.reason}" for e, what in entries if same_person(e.owner or "", owner)
-    ]
+    return any(same_person(entry.owner or "", owner) for entry in reached)
 
 
-def message(plan: Plan, owner: str, event: Event, link: str | None, detail: str = "") -> Message:
-    theirs = affected(plan, owner)
+def affected(plan: Plan, owner: str) -> list[str]:
+    """A line for each thing of this owner's that the migration reaches."""
+    return [f"{stake.name} {stake.outlook}" for stake in _stakes_of(plan, owner)]
+
+
+def _stakes_of(plan: Plan, owner: str) -> list[Stake]:
+    theirs = [stake for stake in stakes(plan) if same_person(stake.entry.owner or "", owner)]
+    return sorted(theirs, key=lambda stake: not stake.is_dashboard)
+
+
+def message(
+    plan: Plan, owner: str, event: Event, briefing: Briefing | None, detail: str = ""
+) -> Message:
+    briefing, theirs = briefing or NO_BRIEFING, _stakes_of(plan, owner)
     where = f"{plan.migration} in {plan.environment}"
     asked = _is_asked(plan, owner)
     title = {
@@ -59,19 +61,38 @@ def message(plan: Plan, owner: str, event: Event, link: str | None, detail: str 
         "failed": f"{where} failed",
         "emergency": f"{where} has an emergency approval",
     }[event]
-    gravest = sorted(plan.subjects, key=lambda s: SEVERITIES.index(s.severity), reverse=True)
-    reach = f"It reaches {counted(len(theirs), 'consumer')} of {owner}:"
+    about = [gravest_changes(plan, 3), briefing.authorship.sentence()]
+    about += [f"In rehearsal: {line}" for line in rehearsal_lines(briefing.rehearsal)]
+    reach = f"It reaches {counted(len(theirs), 'consumer') if theirs else 'no known consumer'}"
+    rest = [f"• {_described(stake)}" for stake in theirs[_FIRST:_LISTED]]
+    rest += [f"• and {len(theirs) - _LISTED:,} more"] * (len(theirs) > _LISTED)
     paragraphs = [
         [_plain(f"Reason: {detail}" if event == "emergency" else detail, 400)] if detail else [],
-        [*_list(reach, theirs, _LISTED)] or [_plain(f"It reaches no known consumer of {owner}.")],
-        [*_list("The changes:", [subject.summary for subject in gravest], 3)],
+        [_plain(line, 400) for line in about if line],
+        [
+            _plain(f"{reach} of {owner}{':' if theirs else '.'}"),
+            *(f"• {_described(stake)}" for stake in theirs[:_FIRST]),
+        ],
+        # Ahead of the rest, because some services cut a long message short.
+        _how_to_answer(briefing.choices, is_open=event in ("planned", "emergency")),
+        ["It also reaches:", *rest] if rest else [],
         [f"Plan {short(plan.impact_plan_id)}"],
     ]
-    if link:
-        # Ahead of the lists, because some services cut a long message short.
-        approvable = event == "planned" and (plan.required_approvals or plan.required_owners)
-        paragraphs.insert(1, [f"{'Review and approve' if approvable else 'Details'}: {link}"])
     return Message(_plain(title), "\n\n".join("\n".join(lines) for lines in paragraphs if lines))
+
+
+def _described(stake: Stake) -> str:
+    return (
+        f"{_plain(f'{stake.name} ({noun(stake.entry)}) {stake.outlook}', 300)} {stake.url}".strip()
+    )
+
+
+def _how_to_answer(choices: Choices, *, is_open: bool) -> list[str]:
+    ways = {"Review it": choices.review_link}
+    if is_open:
+        ways["Approve it"] = choices.approve_link or _plain(choices.approve, 400)
+        ways["Object to it, which blocks it"] = choices.reject_link or _plain(choices.reject, 400)
+    return [f"{label}: {way}" for label, way in ways.items() if way]
 
 
 def listing_message(title: str, heading: str, items: Sequence[str], *closing: str) -> Message:

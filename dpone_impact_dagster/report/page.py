@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Literal
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -32,7 +33,20 @@ class Verbatim(Struct, frozen=True):
     language: str = ""
 
 
-Block = Listing | Notes | Verbatim
+class Item(Struct, frozen=True):
+    name: str
+    text: str = ""
+    url: str = ""
+
+
+class Items(Struct, frozen=True):
+    """Things that a reader knows by name, and can perhaps open."""
+
+    title: str
+    items: Sequence[Item]
+
+
+Block = Listing | Notes | Verbatim | Items
 
 
 class Page(Struct, frozen=True):
@@ -42,9 +56,13 @@ class Page(Struct, frozen=True):
     tone: Tone = "plain"
     facts: Sequence[tuple[str, str]] = ()
     blocks: Sequence[Block] = ()
+    # Paragraphs under the headline.
+    lead: Sequence[str] = ()
+    # Behind a click, in a format that has one.
+    folded: Sequence[Block] = ()
 
     def filled_blocks(self) -> list[Block]:
-        return [block for block in self.blocks if _content(block)]
+        return [block for block in (*self.blocks, *self.folded) if is_filled(block)]
 
 
 def printable(text: str) -> str:
@@ -55,7 +73,14 @@ def one_line(text: str) -> str:
     return printable(re.sub(r"[ \t]*\n\s*|\t", " ", text))
 
 
-def _content(block: Block) -> object:
+def web_address(text: str | None) -> str:
+    """Fit to be a link in any format, or empty: an address of another kind could run code."""
+    if not (text and len(text) <= 2000 and re.fullmatch(r"(?i)https?://[^\s/]+.*", text.strip())):
+        return ""
+    return quote(text.strip(), safe="%/:?#&=@+,;$", errors="replace")
+
+
+def is_filled(block: Block) -> bool:
     if isinstance(block, Listing):
-        return block.rows
-    return block.items if isinstance(block, Notes) else block.text
+        return bool(block.rows)
+    return bool(block.text if isinstance(block, Verbatim) else block.items)

@@ -29,6 +29,7 @@ _FONT = "system-ui,-apple-system,'Segoe UI',Roboto,Helvetica,Arial,sans-serif"
 _FULL_WIDTH, _WIDEST_BOX, _NARROWEST_GAP = 1040, 240, 40
 _MARGIN, _PADDING, _LINE, _ROW_GAP = 16, 10, 16, 12
 _TITLE, _NOTE = 13, 11
+_LANE = 6
 
 
 def as_svg(plan: Plan) -> str:
@@ -65,7 +66,10 @@ class _Sheet:
         self._pitch = self._box_height + _ROW_GAP
         self._rows = max(map(len, flow.columns))
         self.width = self._left(count) - self._gap + _MARGIN
-        self.height = self._rows * self._pitch - _ROW_GAP + 2 * _MARGIN
+        # A link that skips a column runs under the boxes, so that it seems to touch none.
+        self._lanes = sorted({start for start, end in flow.links if end[0] != start[0] + 1})
+        self._floor = self._rows * self._pitch + _MARGIN
+        self.height = self._floor - _ROW_GAP + _MARGIN + len(self._lanes) * _LANE
         self.tops: dict[Place, int] = {}
         for column in range(count):
             self._stack(column)
@@ -75,9 +79,13 @@ class _Sheet:
         x1, x2 = self._left(start[0]) + self._box_width, self._left(end[0])
         y1, y2 = (self.tops[place] + self._box_height // 2 for place in (start, end))
         bend = (x1 + x2) // 2
+        course = f"C{bend} {y1} {bend} {y2} {x2 - 5} {y2}"
+        if end[0] != start[0] + 1:
+            lane = self._floor + self._lanes.index(start) * _LANE
+            course = f"h{8 + start[1]}V{lane}H{x2 - 12 - end[1]}V{y2}H{x2 - 5}"
         return (
-            f'<path class="{kind}" d="M{x1} {y1}C{bend} {y1} {bend} {y2} {x2 - 5} {y2}h4m-4-3l4 3'
-            f'-4 3" stroke="{COLOURS[kind][1]}"{_dashes(kind)}/>'
+            f'<path class="{kind}" d="M{x1} {y1}{course}h4m-4-3l4 3-4 3" '
+            f'stroke="{COLOURS[kind][1]}"{_dashes(kind)}/>'
         )
 
     def box(self, place: Place) -> Iterator[str]:
@@ -111,7 +119,11 @@ class _Sheet:
         """Keep the boxes together and in order, as near to their parents as there is room."""
         count = len(self._flow.columns[column])
         spare = (self._rows - count) * self._pitch
-        pulls = [self.tops[a] - b[1] * self._pitch for a, b in self._flow.links if b[0] == column]
+        pulls = [
+            self.tops[a] - b[1] * self._pitch
+            for a, b in self._flow.links
+            if a[0] + 1 == b[0] == column
+        ]
         top = sum(pulls) // len(pulls) if pulls else _MARGIN + spare // 2
         top = max(_MARGIN, min(top, _MARGIN + spare))
         self.tops.update({(column, row): top + row * self._pitch for row in range(count)})

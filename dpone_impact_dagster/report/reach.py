@@ -23,7 +23,6 @@ WRITER_WORDS = "may fail to write"
 _DBT_ID = re.compile(
     r"(?:model|exposure|snapshot|seed|metric|semantic_model|saved_query)\.\w+\.(.+)"
 )
-_STEPS = 4
 _AUDIENCE = ("dashboard", "exposure", "report", "application")
 
 
@@ -37,23 +36,12 @@ class Reach:
             self._entries.setdefault(entry.id, entry)
         self.nearest_first: list[Reached] = []
         self.depth: dict[str, int] = {}
-        self._origin: dict[str, str] = {}
         self._descend()
         # How many consumers lie behind each.
         self.below: Counter[str] = Counter()
         for entry in reversed(self.nearest_first):
             if self.depth[entry.id] > 1:
                 self.below[entry.via] += 1 + self.below[entry.id]
-
-    def path(self, entry: Reached) -> list[str]:
-        """From the changed table to the entry's parent. A long one loses its middle."""
-        between = self.depth[entry.id] - 1
-        steps: list[str] = []
-        for _ in range(between if between <= _STEPS else _STEPS - 1):
-            entry = self._entries[entry.via]
-            steps.insert(0, short_name(entry.id))
-        skipped = [f"{between - len(steps):,} more"] if between > len(steps) else []
-        return [self._origin[entry.id], *skipped, *steps]
 
     def _descend(self) -> None:
         children = defaultdict(list)
@@ -64,7 +52,7 @@ class Reach:
             while level:
                 self.nearest_first += level
                 for entry in level:
-                    self.depth[entry.id], self._origin[entry.id] = depth, root.via
+                    self.depth[entry.id] = depth
                 level = [c for e in level for c in children[e.id] if c.id not in self.depth]
                 depth += 1
 
@@ -86,6 +74,10 @@ def faces_people(entry: Reached) -> bool:
 def short_name(consumer_id: str) -> str:
     """A dbt node without its kind and package. Other ids are their names already."""
     return match[1] if (match := _DBT_ID.fullmatch(consumer_id)) else consumer_id
+
+
+def with_short_names(sentence: str) -> str:
+    return re.sub(r"(?<!\S)\w+\.\w+\.\w+", lambda word: short_name(word[0]), sentence)
 
 
 def noun(entry: Reached) -> str:

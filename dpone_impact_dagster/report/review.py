@@ -11,6 +11,8 @@ from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, fate
 
+NEXT = "Next"
+
 
 def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
     tone: Tone = "warning" if plan.required_approvals or plan.impacted_consumers else "good"
@@ -23,9 +25,9 @@ def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
     blocks: list[Block] = [
         notes("Blockers", plan.findings.blockers, "bad"),
         *impact_blocks(plan),
-        notes("Warnings", plan.findings.warnings, "warning"),
+        *warning_notes(plan, plan.findings.warnings),
         Notes("Recommendations", plan.recommendations),
-        Notes("Next", next_steps),
+        Notes(NEXT, next_steps),
     ]
     return Page(f"{headline}: {harm(plan)}", tone, plan_facts(plan), blocks)
 
@@ -38,8 +40,8 @@ def verdict_page(plan: Plan, verdict: Verdict, next_steps: Sequence[str] = ()) -
         notes("Apply waits", verdict.holds, "warning"),
         approvals_listing(verdict),
         consumers_listing(plan),
-        notes("Warnings", verdict.warnings, "warning"),
-        Notes("Next", next_steps),
+        *warning_notes(plan, verdict.warnings),
+        Notes(NEXT, next_steps),
     ]
     return Page(f"{plan.migration}: {ruling(verdict)}", tone, plan_facts(plan), blocks)
 
@@ -131,6 +133,18 @@ def coverage_line(coverage: Coverage) -> str:
 
 def coverage_notes(coverage: Coverage) -> Notes:
     return Notes("Not traced by column", [f"{n:,}: {why}" for why, n in coverage.reasons.items()])
+
+
+def warning_notes(plan: Plan, warnings: Sequence[Finding]) -> list[Notes]:
+    return [
+        notes("Warnings", (w for w in warnings if not is_about_setup(plan, w)), "warning"),
+        notes("About the set-up", (w for w in warnings if is_about_setup(plan, w))),
+    ]
+
+
+def is_about_setup(plan: Plan, warning: Finding) -> bool:
+    """A source that does not know the table is routine, unless no other one found a consumer."""
+    return warning.code.endswith(".table_unknown") and bool(plan.impacted_consumers)
 
 
 def notes(title: str, findings: Iterable[Finding], tone: Tone = "plain") -> Notes:

@@ -7,9 +7,10 @@ from msgspec import Struct
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.changes import Risk
-from dpone_impact_dagster.model.execution import Rehearsal
 from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing
 from dpone_impact_dagster.report.page import Tone
+from dpone_impact_dagster.report.review import is_about_setup
 
 RISK_WORDS = {
     Risk.COMPATIBILITY_BREAKING: "Queries that work today can fail or give other results",
@@ -29,23 +30,30 @@ class Situation(Struct, frozen=True, kw_only=True):
     owners: tuple[str, ...]
     holds: list[str]
     warnings: list[str]
+    setup: list[str]
     # False when the gate only watches, so that what is needed is what would be.
     enforced: bool
 
 
-def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) -> Situation:
+def situation(plan: Plan, verdict: Verdict | None, briefing: Briefing = NO_BRIEFING) -> Situation:
     if verdict:
         found, warnings = verdict.blockers + verdict.would_block, verdict.warnings
         risks, owners = verdict.missing_risks, verdict.awaited_owners
     else:
         found, warnings = plan.findings.blockers, plan.findings.warnings
         risks, owners = plan.required_approvals, plan.required_owners
+    rehearsal = briefing.rehearsal
+    is_over = briefing.stage.finished and not any(f.has(Code.EDITED_AFTER_APPLY) for f in found)
+    if is_over:
+        found, risks, owners, verdict, rehearsal = (), (), (), None, None
     obstacles = _sentences(f for f in found if not f.has(*_REQUESTS))
     holds = _sentences(verdict.holds if verdict else ())
     refused = (verdict or plan).status == "blocked"
     tone: Tone = "warning"
-    if refused and obstacles:
-        label, tone = "Blocked", "bad"
+    if is_over:
+        label, tone = briefing.progress(), "good" if briefing.stage.is_applied else "plain"
+    elif refused and obstacles:
+        label, tone = "Rejected" if any(f.has(Code.REJECTED) for f in found) else "Blocked", "bad"
     elif rehearsal and rehearsal.blockers:
         label, tone = "The rehearsal failed", "bad"
     elif not plan.is_enforced:
@@ -70,7 +78,8 @@ def situation(plan: Plan, verdict: Verdict | None, rehearsal: Rehearsal | None) 
         risks=risks,
         owners=owners,
         holds=holds,
-        warnings=_sentences(warnings),
+        warnings=_sentences(w for w in warnings if not is_about_setup(plan, w)),
+        setup=_sentences(w for w in warnings if is_about_setup(plan, w)),
         enforced=plan.is_enforced,
     )
 

@@ -12,7 +12,7 @@ from rich.cells import cell_len, chop_cells
 from rich.color import ColorSystem
 from rich.style import Style
 
-from dpone_impact_dagster.report.page import Listing, Notes, Page, one_line, printable
+from dpone_impact_dagster.report.page import Items, Listing, Notes, Page, one_line, printable
 
 # Takes a text and the name of a Rich style.
 _Paint = Callable[[str, str], str]
@@ -42,6 +42,7 @@ def as_text(page: Page, *, ruled: bool = False, columns: int | None = None) -> s
 
 def _lines(page: Page, ruled: bool, columns: int | None, paint: _Paint) -> Iterator[str]:
     yield paint(one_line(page.headline), f"bold {_STYLES[page.tone]}")
+    yield from map(one_line, page.lead)
     width = max((cell_len(one_line(key)) for key, _ in page.facts), default=0)
     for key, value in page.facts:
         yield f"  {_padded(one_line(key), width, 'dim', paint)}  {one_line(value)}"
@@ -55,6 +56,8 @@ def _lines(page: Page, ruled: bool, columns: int | None, paint: _Paint) -> Itera
             )
         elif isinstance(block, Notes):
             yield from (f"  - {one_line(item)}" for item in block.items)
+        elif isinstance(block, Items):
+            yield from (one_line(f"  - {i.name} {i.text} {i.url}") for i in block.items)
         else:
             yield from (f"  {line}" for line in printable(block.text).split("\n"))
 

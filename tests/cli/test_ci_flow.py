@@ -319,7 +319,7 @@ def test_the_commands_that_a_plan_suggests_approve_it(tmp_path, where):
     write(tmp_path / "drop it.sql", "ALTER TABLE shop.orders DROP COLUMN note;")
     given = ["drop it.sql", "--engine", "duckdb", *where]
     for command in re.findall(
-        r"(?:plan|it): dpone-impact (.*)", cli("plan", *given, cwd=tmp_path).out
+        r"(?:plan|it): dpone-impact (?!reject)(.*)", cli("plan", *given, cwd=tmp_path).out
     ):
         assert cli(*shlex.split(command.replace("NAME", "ana")), cwd=tmp_path).code == 0
     assert cli("gate", *given, "--approval", "approval.yaml", cwd=tmp_path).code == 0

@@ -17,6 +17,8 @@ from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Team
 from dpone_impact_dagster.notify import delivery as notifying
 from dpone_impact_dagster.notify.delivery import notify, undelivered
+from dpone_impact_dagster.report.briefing import Briefing, Choices
+from dpone_impact_dagster.report.reach import short_name
 from tests.report.plans import (
     NOW,
     POLICY,
@@ -88,7 +90,9 @@ def history(tmp_path):
 def tell(history):
     def tell(plan, policy, event="planned", minute=0, detail=""):
         now = NOW + timedelta(minutes=minute)
-        return notify(history(now), plan, policy, event, LINK, detail)
+        return notify(
+            history(now), plan, policy, event, Briefing(choices=Choices(review_link=LINK)), detail
+        )
 
     return tell
 
@@ -107,7 +111,7 @@ def test_each_affected_owner_hears_of_their_own_consumers_only(server, tell):
     everyone = (*plan.impacted_consumers, *plan.stale_consumers, *plan.impacted_writers)
     assert server.inbox.keys() == {"finance", "growth", "ingest"}
     for owner, (sent,) in server.inbox.items():
-        assert {e.id for e in everyone if e.id in sent["message"]} == {
+        assert {e.id for e in everyone if f"• {short_name(e.id)} (" in sent["message"]} == {
             e.id for e in everyone if e.owner == owner
         }
         assert LINK in sent["message"]
@@ -146,7 +150,7 @@ def test_hundreds_of_consumers_make_a_short_message_with_the_worst_first(server,
     plan = warehouse()
     tell(plan, hooked(server, "team-3"))
     text = server.inbox["team-3"][0]["message"]
-    assert len(re.findall(r"• exposure\S+ \(will break\)", text)) == 10
+    assert len(re.findall(r"• board_\d+ \(dashboard\) will break", text)) == 10
     assert f"and {len(plan.consumers_by_owner()['team-3']) - 10} more" in text
     assert len(text) < 2000
 

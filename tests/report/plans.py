@@ -15,6 +15,7 @@ from dpone_impact_dagster.model.blast_radius import (
     Consumer,
     Coverage,
     Effect,
+    Node,
 )
 from dpone_impact_dagster.model.changes import Change, Risk
 from dpone_impact_dagster.model.findings import Finding
@@ -128,6 +129,23 @@ def shop(policy=POLICY):
         stale=(bystander("model.shop.dim_customers", staging, "waits for stg_orders"),),
         writers=(bystander("load_orders", "raw.orders", "inserts discount", "ingest", "job"),),
         coverage=Coverage(by_column=6, untraced=1, reasons={"The job reports no SQL.": 1}),
+    )
+
+
+def two_columns():
+    """One column reaches the dashboard by a long chain, and the other by a short one."""
+    board = "exposure.shop.takings"
+    chain = [consumer(f"m{n}", f"m{n - 1}" if n else "stg_orders", "changes") for n in range(5)]
+    routes = {"causes": (1, 2), "routes": ((1, "m4"), (2, "stg_amounts"))}
+    known = {"label": "Weekly takings", "url": "https://bi.example.com/boards/41"}
+    return plan_of(
+        [
+            consumer("stg_orders"),
+            consumer("stg_amounts", causes=(2,), columns=("amount",), reason="selects amount"),
+            *chain,
+            consumer(board, "stg_amounts", "changes", "treasury", "exposure", **routes),
+        ],
+        nodes=(Node(id=board, node_type="exposure", **known),),
     )
 
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from msgspec.structs import replace
 
+from dpone_impact_dagster.report.briefing import Briefing, Choices
+from dpone_impact_dagster.report.comment import comment_page
 from dpone_impact_dagster.report.flow import flow_of
 from dpone_impact_dagster.report.markdown import as_markdown, escape
 from dpone_impact_dagster.report.mermaid import graph_block
@@ -19,8 +20,8 @@ texts = st.sampled_from(SYNTAX) | st.lists(st.sampled_from(PIECES), min_size=1).
 
 
 def comment(plan):
-    page = plan_page(plan, ["Approve it."])
-    return as_markdown(replace(page, blocks=[*page.blocks, graph_block(plan)]))
+    briefing = Briefing(choices=Choices(approve_link="http://localhost/approve"))
+    return as_markdown(comment_page(plan_page(plan), plan, briefing))
 
 
 def parsed(markdown):
@@ -45,7 +46,9 @@ def test_text_comes_back_from_a_markdown_parser_as_it_went_in(text):
 
     found = tokens(text)
     assert [token.type for token in found] == [token.type for token in tokens("plain")]
-    assert {words(t) for t in found if t.type == "inline"} == {one_line(text).strip()}
+    assert {words(t).replace("`", "") for t in found if t.type == "inline"} == {
+        one_line(text).strip().replace("`", "")
+    }
     assert found[-1].content == printable(text) + "\n"
 
 
@@ -67,6 +70,10 @@ def test_an_address_can_be_copied_whole():
     )
 
 
+def test_backticks_become_code():
+    assert escape("Run `dbt build --select a_*` now") == "Run `dbt build --select a_*` now"
+
+
 def test_a_small_plan_is_complete():
     text = comment(shop())
     assert all(c.id in text for c in shop().impacted_consumers)
@@ -81,7 +88,7 @@ def test_a_cut_comment_keeps_every_owner_the_graph_and_the_next_step():
     assert set(rows) == {(owner, "breaks") for owner in plan.required_owners}
     assert f"_{5000 - len(rows):,} more left out." in text
     assert fences(text) == [graph_block(plan).text + "\n"]
-    assert text.index("Approve it.") < text.index("```mermaid") < text.index("| team-0 |")
+    assert text.index("[Approve]") < text.index("```mermaid") < text.index("| team-0 |")
 
 
 @pytest.mark.parametrize("character", ["<", "é", "😀", "`", "@a"])

@@ -6,7 +6,16 @@ from hypothesis import strategies as st
 
 from dpone_impact_dagster.report.flow import DEPTH, ROWS, flow_of
 from dpone_impact_dagster.report.picture import as_svg
-from tests.report.plans import SYNTAX, bystander, consumer, made_of, plan_of, shop, warehouse
+from tests.report.plans import (
+    SYNTAX,
+    bystander,
+    consumer,
+    made_of,
+    plan_of,
+    shop,
+    two_columns,
+    warehouse,
+)
 
 OVERFLOWING = """() => [...document.querySelectorAll("g[transform] text")]
   .filter((text) => {
@@ -27,6 +36,12 @@ def test_a_small_plan_names_everything_from_the_column_to_the_dashboard():
         ["fct_margin", "dim_customers"],
         ["weekly_margin"],
     ]
+
+
+def test_a_dashboard_is_linked_to_each_of_its_parents():
+    flow = flow_of(two_columns())
+    named = [[flow.columns[c][r].title for c, r in link] for link in flow.links]
+    assert {start for start, end in named if end == "takings"} == {"stg_amounts", "m4"}
 
 
 def test_a_crowd_is_piled_by_effect_with_dashboards_apart():
@@ -86,7 +101,7 @@ def test_any_name_stays_text(text):
 
 def test_it_renders_as_a_data_uri_and_its_words_stay_in_their_boxes(page):
     long_names = ("W" * 90, "orders_by_region_and_day_" * 5)
-    for plan in (shop(), warehouse(), *map(made_of, (*long_names, *SYNTAX[:3]))):
+    for plan in (shop(), two_columns(), warehouse(), *map(made_of, (*long_names, *SYNTAX[:3]))):
         svg = as_svg(plan)
         uri = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
         page.set_content(f'<img src="{uri}">{svg}')

@@ -153,6 +153,8 @@ class _Project:
             id=unique_id,
             type=kind,
             owner=self._owner_of(resource),
+            label=resource.label if kind == "exposure" else None,
+            url=resource.url,
             reads=tuple(reads),
             writes=(table,) if table else (),
             query=query,

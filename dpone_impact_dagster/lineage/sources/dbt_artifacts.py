@@ -64,6 +64,8 @@ class Resource(Struct, gc=False):
     meta: Any = None
     group: Any = None
     owner: Any = None
+    label: str | None = None
+    url: str | None = None
     # Tests.
     column_name: str | None = None
     attached_node: str | None = None

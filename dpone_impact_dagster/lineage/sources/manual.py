@@ -32,6 +32,8 @@ def read(manual: Manual, known: Mapping[str, Node], evidence: Evidence, namer: N
                 id=consumer.id,
                 type=consumer.type,
                 owner=consumer.owner,
+                label=consumer.label,
+                url=consumer.url,
                 reads=tuple(reads),
                 caveat=caveat,
             )

@@ -38,6 +38,7 @@ from dpone_impact_dagster.model.wording import listed, suggestion
 # An unknown consumer may be a broken one, so it outranks one that only changes.
 _GRAVITY = {Effect.BREAKS: 0, Effect.UNKNOWN: 1, Effect.CHANGES: 2}
 _REASONS_SHOWN = 3
+_IN_DOUBT = "the effect on it, or on something that it reads, could not be worked out"
 
 
 def blast_radius(graph: Graph, changes: Sequence[Change]) -> BlastRadius:
@@ -147,7 +148,9 @@ class _Trace:
             s.label: radius_types.Node(id=s.label, node_type="dataset") for s in self._subjects
         }
         for node in self._downstream.order:
-            nodes[node.id] = radius_types.Node(id=node.id, node_type=node.type, owner=node.owner)
+            nodes[node.id] = radius_types.Node(
+                id=node.id, node_type=node.type, owner=node.owner, label=node.label, url=node.url
+            )
         moved = list(self._moved_with_a_table())
         unknown = {
             name: label for name, label in harmed.items() if label not in {m.via for m in moved}
@@ -160,7 +163,7 @@ class _Trace:
             query_log_readers=_in_order(self._logged_readers()),
             nodes=tuple(nodes[key] for key in sorted(nodes)),
             edges=self._edges(),
-            coverage=self._coverage(),
+            coverage=self._coverage(consumers),
             gaps=tuple(sorted(gaps.union(ambiguities(graph, harmed, self._damage)))),
             notices=tuple(sorted(strangers(graph, unknown, self._downstream.readers))),
             graph_is_empty=graph.is_empty,
@@ -181,6 +184,7 @@ class _Trace:
             through = [hit for hit in onward if hit.mark.via == via]
             grave = [hit for hit in hits if hit.effect is not Effect.CHANGES]
             line = self._line(node, [hit for hit in grave if hit.effect is Effect.BREAKS])
+            routes = {(hit.mark.cause, hit.mark.via) for hit in hits}
             yield Consumer(
                 id=node_id,
                 node_type=node.type,
@@ -194,6 +198,7 @@ class _Trace:
                 grave_causes=tuple(sorted({hit.mark.cause for hit in grave})),
                 file=node.file if line else None,
                 line=line,
+                routes=tuple(sorted(routes)) if any(parent != via for _, parent in routes) else (),
             )
 
     def _line(self, node: Node, breaks: Sequence[Hit]) -> int | None:
@@ -288,10 +293,12 @@ class _Trace:
             for (source, target), named in sorted(columns.items())
         )
 
-    def _coverage(self) -> Coverage:
+    def _coverage(self, consumers: Sequence[Consumer]) -> Coverage:
         unread = Counter(f"its SQL {problem}" for problem in self._problems.values() if problem)
         followed = (self._graph.nodes[key] for key, why in self._problems.items() if not why)
         coarse = Counter(node.caveat for node in followed if node.caveat)
+        unknown = (self._graph.nodes[c.id] for c in consumers if c.effect is Effect.UNKNOWN)
+        unread.update(_IN_DOUBT for n in unknown if not (n.caveat or self._problems[n.id]))
         return Coverage(
             by_column=len(self._problems) - unread.total() - coarse.total(),
             by_table=coarse.total(),

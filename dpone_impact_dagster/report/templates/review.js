@@ -14,7 +14,7 @@
     counts: [...card.querySelectorAll(".counts .tag")],
     rows: [...card.querySelectorAll(".rows > li")].map((item) => ({
       item,
-      text: item.textContent.toLowerCase(),
+      text: [item.textContent, item.dataset.kind, card.dataset.name].join(" ").toLowerCase(),
     })),
   }));
   const total = groups.reduce((sum, group) => sum + group.rows.length, 0);
@@ -62,16 +62,42 @@
       show(group, index);
     }),
   );
-  for (const link of document.querySelectorAll("a[data-owner], a[data-effect], .stake a")) {
-    link.addEventListener("click", () => {
+  // The filters live in the history's entry, so that Back brings the rows with them.
+  const chosen = () => [owner.value, effect.value, search.value];
+  function restore(values) {
+    [owner.value, effect.value, search.value] = values;
+    filter();
+  }
+  const remember = () => history.replaceState(chosen(), "");
+  for (const link of document.querySelectorAll('a[href="#consumers"]')) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
       const index = groups.findIndex((group) => group.card.dataset.name === link.dataset.owner);
-      owner.value = index < 0 ? "" : index;
-      effect.value = link.dataset.effect ?? "";
-      search.value = "";
-      filter();
+      restore([index < 0 ? "" : index, link.dataset.effect ?? "", link.dataset.search ?? ""]);
+      history.pushState(chosen(), "", "#consumers");
+      document.getElementById("consumers").scrollIntoView();
     });
   }
-  filters.addEventListener("input", filter);
+  filters.addEventListener("input", () => {
+    filter();
+    remember();
+  });
+  addEventListener("popstate", () => (history.state ? restore(history.state) : remember()));
+
+  // Paper has no filters and nothing to click, so it gets everything.
+  let closed = [];
+  addEventListener("beforeprint", () => {
+    restore(["", "", ""]);
+    for (const [index, group] of groups.entries()) show(Object.assign(group, { whole: true }), index);
+    closed = [...document.querySelectorAll("details:not([open])")];
+    for (const fold of closed) fold.open = true;
+  });
+  addEventListener("afterprint", () => {
+    for (const fold of closed) fold.open = false;
+    restore(history.state);
+  });
+
   filters.hidden = false;
-  filter();
+  restore(history.state ?? chosen());
+  remember();
 })();
