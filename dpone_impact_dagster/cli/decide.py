@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from typer import Option
 
 from dpone_impact_dagster.cli import options as flag
-from dpone_impact_dagster.cli.opening import hints, opened
+from dpone_impact_dagster.cli.opening import Asked, hints, opened
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import (
     Output,
@@ -37,6 +37,8 @@ def approve(
     by: flag.By,
     migration: flag.Named = None,
     pack: flag.Pack = None,
+    dbt_base: flag.DbtBase = None,
+    dbt_head: flag.DbtHead = None,
     plan_id: Annotated[
         str | None,
         Option(metavar="ID", help="Approve only this plan; 12 digits of its id will do."),
@@ -73,7 +75,7 @@ def approve(
 ) -> None:
     """Approve the plan that you reviewed, and no other."""
     with Output(format) as out:
-        name = flag.the_migration(migration, pack)
+        name = Asked(migration, pack, dbt_base, dbt_head)
         gate, proposal, handed = _opened(name, impact, environment, manifest, engine, output)
         if not (gate.project.declared or (handed and output)):
             raise InputError("Outside a project, approve needs --impact and --output.")
@@ -109,6 +111,8 @@ def _responder(kind: ResponseKind, name: str, summary: str) -> Callable[..., Non
         by: flag.By,
         migration: flag.Named = None,
         pack: flag.Pack = None,
+        dbt_base: flag.DbtBase = None,
+        dbt_head: flag.DbtHead = None,
         reason: flag.Reason = "",
         impact: flag.Impact = None,
         manifest: flag.Manifest = None,
@@ -118,7 +122,7 @@ def _responder(kind: ResponseKind, name: str, summary: str) -> Callable[..., Non
         output: flag.OutputFile = None,
     ) -> None:
         with Output(format, output) as out:
-            given = flag.the_migration(migration, pack)
+            given = Asked(migration, pack, dbt_base, dbt_head)
             gate, proposal, _ = _opened(given, impact, environment, manifest, engine, output)
             response, doubts = gate.respond(proposal, kind, by, reason)
             notes = [doubt.message for doubt in doubts]
@@ -149,7 +153,7 @@ acknowledge = _responder(
 
 
 def _opened(
-    migration: str,
+    migration: Asked,
     impact: Path | None,
     environment: str | None,
     manifest: Path | None,

@@ -28,6 +28,12 @@ Pack = Annotated[
 Manifest = Annotated[
     Path | None, Option(metavar="FILE", help="The manifest that holds the policy.")
 ]
+DbtBase = Annotated[
+    Path | None, Option(metavar="FILE", help="Production's dbt manifest: judge what differs.")
+]
+DbtHead = Annotated[
+    Path | None, Option(metavar="FILE", help="The new dbt manifest; by default the project's.")
+]
 Impact = Annotated[Path | None, Option(metavar="FILE", help="The plan that was reviewed, as JSON.")]
 Approvals = Annotated[
     list[Path] | None, Option("--approval", metavar="FILE", help="An approval; repeat for more.")

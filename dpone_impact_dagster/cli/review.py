@@ -9,7 +9,7 @@ import typer
 from msgspec.structs import replace
 
 from dpone_impact_dagster.cli import options as flag
-from dpone_impact_dagster.cli.opening import hints, opened, project_near
+from dpone_impact_dagster.cli.opening import Asked, hints, opened, project_near
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, say
 from dpone_impact_dagster.gate import (
@@ -31,6 +31,8 @@ from dpone_impact_dagster.report.review import plan_page, verdict_page
 def plan(
     migration: flag.Named = None,
     pack: flag.Pack = None,
+    dbt_base: flag.DbtBase = None,
+    dbt_head: flag.DbtHead = None,
     manifest: flag.Manifest = None,
     embed: Annotated[
         bool, typer.Option("--embed", help="Write the plan into the pack, for dpone to enforce.")
@@ -43,7 +45,7 @@ def plan(
     """Show what a migration changes, who it hurts, and what needs approval."""
     with Output(format, output, has_html=True) as out:
         service, proposal = opened(
-            flag.the_migration(migration, pack), environment, hints(manifest, engine), output
+            Asked(migration, pack, dbt_base, dbt_head), environment, hints(manifest, engine), output
         )
         review = service.plan(proposal, keep=bool(output))
         made, document = review.plan, None
@@ -61,6 +63,8 @@ def plan(
 def gate(
     migration: flag.Named = None,
     pack: flag.Pack = None,
+    dbt_base: flag.DbtBase = None,
+    dbt_head: flag.DbtHead = None,
     impact: flag.Impact = None,
     approvals: flag.Approvals = None,
     manifest: flag.Manifest = None,
@@ -73,7 +77,9 @@ def gate(
     with Output(format, output, has_html=True) as out:
         handed = read_handed(impact) if impact else None
         known = hints(manifest, engine, handed=handed)
-        service, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        service, proposal = opened(
+            Asked(migration, pack, dbt_base, dbt_head), environment, known, output
+        )
         refuse_to_overwrite(output, impact, *approvals or ())
         review = service.review(proposal, approvals or (), handed)
         fresh, verdict = review.plan, review.verdict

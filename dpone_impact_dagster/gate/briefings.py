@@ -47,7 +47,7 @@ class Briefings:
         project = self.project
         is_asked = proposal.policy.enforced and (plan.required_approvals or plan.required_owners)
         choices = self._links(plan)
-        if project.declared and self.proposals.is_finished(proposal.file):
+        if project.declared and not proposal.dbt and self.proposals.is_finished(proposal.file):
             return Choices(review_link=choices.review_link, finished=bool(is_asked))
         if not proposal.policy.enforced:
             return Choices(review_link=choices.review_link)
@@ -74,13 +74,19 @@ class Briefings:
         # A name works from any folder of the project, and on any checkout of it.
         is_named = known and known.path.resolve() == file.path.resolve() and file.name[0] != "-"
         which = [file.name] if is_named else ["--pack", os.path.relpath(file.path)]
+        if proposal.dbt:
+            base, head = map(os.path.relpath, (proposal.dbt.base_path, proposal.dbt.head_path))
+            manifests = ["--dbt-base", base, "--dbt-head", head]
+            if proposal.alongside:
+                return [*self._arguments(proposal.alongside), *manifests]
+            which = manifests
         if len(project.config.environments) > 1 or project.environment != DEFAULT_ENVIRONMENT:
             which += ["--environment", project.environment]
         if project.declared:
             return which
         if proposal.manifest:
             return [*which, "--manifest", os.path.relpath(proposal.manifest)]
-        return [*which, "--engine", proposal.migration.engine]
+        return which if proposal.dbt else [*which, "--engine", proposal.migration.engine]
 
     def _links(self, plan: Plan) -> Choices:
         """Outside Dagster there are none until it has made this very plan."""

@@ -31,7 +31,7 @@ class Planner:
     def plan(self, proposal: Proposal, progress: Progress | None = None) -> Plan:
         """`progress` comes from the target's ledger. Without it, the store's copy stands in."""
         policy, changes = proposal.policy, proposal.changes
-        graph = self._sources.graph(policy.sources, proposal.target, proposal.manifest)
+        graph = self._sources.graph_of(proposal)
         radius = lineage.blast_radius(graph, changes)
         fresh = build_plan(proposal.migration, changes, radius, policy, self._project.environment)
         fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)

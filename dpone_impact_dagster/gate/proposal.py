@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,6 +15,9 @@ from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.manifests import Manifest, beside, read_manifest
 from dpone_impact_dagster.project.project import MigrationFile, Project
+
+if TYPE_CHECKING:
+    from dpone_impact_dagster.dbt.change import DbtChange
 
 
 class Hints(Struct, frozen=True, kw_only=True):
@@ -45,6 +49,9 @@ class Proposal(Struct, frozen=True, kw_only=True, dict=True):
     advice: tuple[str, ...] = ()
     # It is in force or superseded, whatever the history says under this name.
     is_past: bool = False
+    # For a change to dbt models: the two manifests, and the migration that comes with them.
+    dbt: "DbtChange | None" = None
+    alongside: "Proposal | None" = None
 
     @property
     def name(self) -> str:

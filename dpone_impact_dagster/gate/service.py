@@ -50,6 +50,7 @@ from dpone_impact_dagster.targets import Target
 
 if TYPE_CHECKING:
     from dpone_impact_dagster.gate.contracts.versions import ContractVersions
+    from dpone_impact_dagster.gate.dbt_changes import DbtChanges
 
 
 class Gate:
@@ -95,7 +96,15 @@ class Gate:
             self.project, self.history, self.proposals, self._planner, self.sources
         )
 
+    @cached_property
+    def dbt(self) -> "DbtChanges":
+        from dpone_impact_dagster.gate.dbt_changes import DbtChanges
+
+        return DbtChanges(self.project, self.history, self.sources)
+
     def _kind_named(self, kind: FileKind) -> ProposalKind:
+        if kind == "dbt":
+            return self.dbt
         return self.contracts if kind == "contract" else self._migrations
 
     def proposal(self, given: str | Path, hints: Hints = NO_HINTS) -> Proposal:
@@ -216,7 +225,7 @@ class Gate:
         if migration.blockers or not migration.phases:
             return Rehearsal(pack_id=migration.pack_id, blockers=migration.blockers)
         earlier = [other.migration for other, _ in self._queue.predecessors(proposal) if other]
-        graph = self.sources.graph(proposal.policy.sources, proposal.target, proposal.manifest)
+        graph = self.sources.graph_of(proposal)
         downstream = lineage.derivations(graph, sorted(touched_tables(migration)))
         executor = self.proposals.kind_of(proposal).executor(proposal)
         rehearsal = executor.rehearse(earlier, downstream, sample_rows)

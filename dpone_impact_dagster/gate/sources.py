@@ -1,7 +1,9 @@
 """The evidence of who reads what: its graphs, and the snapshots of its live sources."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -27,6 +29,9 @@ from dpone_impact_dagster.project.manifests import read_manifest
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target, can_execute, read_connection
 
+if TYPE_CHECKING:
+    from dpone_impact_dagster.dbt.change import DbtChange
+
 
 class EvidenceSources:
     def __init__(self, project: Project, orchestrator: Orchestrator | None = None) -> None:
@@ -37,15 +42,24 @@ class EvidenceSources:
     def forget(self) -> None:
         self._graphs.clear()
 
+    def graph_of(self, proposal: Proposal) -> lineage.Graph:
+        """For a dbt change it is the head's, so that a reader which it mends is not broken."""
+        return self.graph(proposal.policy.sources, proposal.target, proposal.manifest, proposal.dbt)
+
     def graph(
-        self, sources: Sources, target: ProjectTarget, manifest: Path | None
+        self,
+        sources: Sources,
+        target: ProjectTarget,
+        manifest: Path | None,
+        dbt: "DbtChange | None" = None,
     ) -> lineage.Graph:
         located = self.located(sources, target)
         # Each dpone manifest has a graph of its own, so only the last is kept for each dbt project.
-        key = (located.dbt_manifest, tuple(located.aliases.items()), target.type)
+        key = (dbt, located.dbt_manifest, tuple(located.aliases.items()), target.type)
         loaded_for, graph = self._graphs.get(key, (None, None))
         if graph is None or loaded_for != (located, manifest):
-            graph = lineage.load_graph(located, target.type, manifest, like=graph)
+            read_dbt = partial(dbt.describe, located.dbt_manifests) if dbt else None
+            graph = lineage.load_graph(located, target.type, manifest, graph, read_dbt)
             self._graphs[key] = ((located, manifest), graph)
         return graph
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from dpone_impact_dagster.lineage.names import LOCATION, RESULT, Name, Namer, words
+from dpone_impact_dagster.lineage.names import LOCATION, RESULT, Name, Namer, built_by, words
 from dpone_impact_dagster.lineage.nodes import Evidence, Node
 from dpone_impact_dagster.lineage.queries import Queries
 from dpone_impact_dagster.model.snapshots import Snapshot
-from dpone_impact_dagster.model.tables import EVERY_TABLE
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 T = TypeVar("T")
 
@@ -59,6 +59,12 @@ class Graph:
         if not (one.exact and other.exact) or _spelt_alike(one, other):
             return True
         return not (self._is_spelt_so(one) and self._is_spelt_so(other))
+
+    def name_of(self, changed: TableName) -> Name:
+        node = self.nodes.get(changed.name)
+        if node and changed == built_by(node.id):
+            return node.outputs[0]
+        return self.namer.stored(changed, self.namer.engine)
 
     def known_as(self, name: Name) -> list[tuple[Name, Evidence]]:
         return self._matching(self._tables, name)

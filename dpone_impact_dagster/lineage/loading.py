@@ -20,21 +20,26 @@ from dpone_impact_dagster.lineage.sources import (
 from dpone_impact_dagster.lineage.sources.files import Unreadable
 from dpone_impact_dagster.model.sources import Sources
 
-_Reader = Callable[[Evidence, Namer], None]
+Reader = Callable[[Evidence, Namer], None]
 
 
 def load_graph(
-    sources: Sources, engine: str, own_manifest: Path | None = None, like: Graph | None = None
+    sources: Sources,
+    engine: str,
+    own_manifest: Path | None = None,
+    like: Graph | None = None,
+    read_dbt: Reader | None = None,
 ) -> Graph:
     """Read every configured source. One that is missing or unreadable becomes a gap.
 
     `like` is a graph of the same dbt manifest, engine and aliases, so that is not read again.
+    `read_dbt` takes the place of the plain reading of `sources.dbt_manifest`.
     """
     namer = Namer(engine, sources.aliases)
     nodes: dict[str, Node] = {}
     lent = {e.source: e for e in like.evidence if e.source == "dbt_manifest"} if like else {}
     found = []
-    for source, read in _readers(sources, own_manifest, nodes):
+    for source, read in _readers(sources, own_manifest, nodes, read_dbt):
         evidence = lent.get(source) or _evidence(source, read, namer)
         for node in evidence.nodes:
             nodes[node.id] = _merged(nodes[node.id], node) if node.id in nodes else node
@@ -49,8 +54,8 @@ def load_graph(
 def evidence_files(sources: Sources, own_manifest: Path | None = None) -> tuple[Path, ...]:
     """Every file that the graph would be read from, including those that do not exist yet."""
     files = manifests.files(sources.manifests, own_manifest)
-    if sources.dbt_manifest:
-        files += dbt.files(Path(sources.dbt_manifest))
+    for manifest in sources.dbt_manifests:
+        files += dbt.files(manifest)
     if sources.openlineage:
         files += openlineage.files(Path(sources.openlineage))
     files += [Path(path) for path in (sources.database, sources.dagster) if isinstance(path, str)]
@@ -59,7 +64,7 @@ def evidence_files(sources: Sources, own_manifest: Path | None = None) -> tuple[
     return tuple(sorted(set(files)))
 
 
-def _evidence(source: str, read: _Reader, namer: Namer) -> Evidence:
+def _evidence(source: str, read: Reader, namer: Namer) -> Evidence:
     evidence = Evidence(source=source)
     try:
         read(evidence, namer)
@@ -69,11 +74,11 @@ def _evidence(source: str, read: _Reader, namer: Namer) -> Evidence:
 
 
 def _readers(
-    sources: Sources, own: Path | None, known: dict[str, Node]
-) -> Iterator[tuple[str, _Reader]]:
+    sources: Sources, own: Path | None, known: dict[str, Node], read_dbt: Reader | None
+) -> Iterator[tuple[str, Reader]]:
     """dbt comes first, because the later sources may speak of its nodes."""
-    if sources.dbt_manifest:
-        yield "dbt_manifest", partial(dbt.read, Path(sources.dbt_manifest))
+    if read_dbt or sources.dbt_manifest:
+        yield "dbt_manifest", read_dbt or partial(dbt.read, sources.dbt_manifests)
     for source, setting in (("database", sources.database), ("dagster", sources.dagster)):
         if setting:
             yield source, partial(snapshots.read, setting, known)

@@ -104,6 +104,11 @@ def result_of(node_id: str) -> Name:
     return Name(node_id, engine=RESULT)
 
 
+def built_by(node_id: str) -> TableName:
+    """How a change names a dbt model that has no table in production, as an ephemeral one."""
+    return TableName(node_id, "dbt")
+
+
 def words(text: str) -> list[str]:
     """Through bytes, which translate three times as fast: this runs over all of a project's SQL."""
     return text.lower().encode(errors="replace").translate(_WORDS_ONLY).decode().split()

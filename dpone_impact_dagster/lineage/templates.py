@@ -26,7 +26,7 @@ def hidden_words(template: str, sql: str) -> set[str]:
     template = _COMMENT.sub("", template)
     compiled = f" {' '.join(words(_COMMENT.sub('', sql)))} "
     hidden: set[str] = set()
-    for block in _incremental_blocks(template):
+    for block in incremental_blocks(template):
         pieces = [words(piece or "") for piece in _JINJA.split(block)]
         if any(piece and f" {' '.join(piece)} " not in compiled for piece in pieces):
             hidden |= _columns_in(_OF_ITSELF.sub("", block))
@@ -41,7 +41,7 @@ def _columns_in(text: str) -> set[str]:
     return {*words(text), EVERY_COLUMN} if _STAR.search(text) else set(words(text))
 
 
-def _incremental_blocks(template: str) -> list[str]:
+def incremental_blocks(template: str) -> list[str]:
     """Each `{% if is_incremental() %}` block, with its other branches."""
     blocks: list[str] = []
     starts: list[int | None] = []

@@ -105,6 +105,11 @@ class Code(Enum):
         "schema_impact.consumer_without_owner",
         "Nobody can approve for {unowned}: give each an owner, or set owners.default.",
     )
+    DBT_NOT_COMPILED = (
+        "schema_impact.dbt_not_compiled",
+        "Neither manifest has the compiled SQL of {count}, so a change through a variable is not "
+        "seen. Use the manifests of `dbt compile`.",
+    )
     DEPENDENCY_GRAPH_EMPTY = (
         "schema_impact.dependency_graph_empty",
         "No source names any consumer, so an empty list does not mean that nobody is hurt. Add a "

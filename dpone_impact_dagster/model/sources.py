@@ -1,5 +1,6 @@
 """The `sources` block of `schema_impact`: where the evidence of consumers is."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -30,7 +31,8 @@ class Sources(Settings):
 
     # True for the dpone manifests beside this one (or the project's), else files, folders or globs.
     manifests: Annotated[bool | tuple[str, ...], YES_OR_NO] = False
-    dbt_manifest: str | None = None
+    # Several for a dbt Mesh.
+    dbt_manifest: str | tuple[str, ...] | None = None
     openlineage: str | None = None
     manual: Manual = Field(default_factory=Manual)
     # A snapshot file, or true for the one in the evidence store.
@@ -41,3 +43,8 @@ class Sources(Settings):
     aliases: dict[str, str] = {}
     # Entry-point name to that source's own options.
     plugins: dict[str, dict[str, Any]] = {}
+
+    @property
+    def dbt_manifests(self) -> list[Path]:
+        given = self.dbt_manifest or ()
+        return [Path(path) for path in ([given] if isinstance(given, str) else given)]

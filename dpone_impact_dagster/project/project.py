@@ -60,7 +60,9 @@ PROJECT_FILE = "impact.yaml"
 PROJECT_VARIABLE = "DPONE_IMPACT_PROJECT"
 ENVIRONMENT_VARIABLE = "DPONE_IMPACT_ENVIRONMENT"
 DEFAULT_ENVIRONMENT = "default"
-FileKind = Literal["migration", "contract"]
+# The name of every change to the dbt project, as a pack has one name for each change to its table.
+DBT_MODELS = "dbt.models"
+FileKind = Literal["migration", "contract", "dbt"]
 
 
 class MigrationFile(Struct, frozen=True):
@@ -83,6 +85,8 @@ class MigrationFile(Struct, frozen=True):
 
     @property
     def kind(self) -> FileKind:
+        if self.name.rpartition("+")[2] == DBT_MODELS and not self.is_script:
+            return "dbt"
         is_contract = self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
         return "contract" if is_contract else "migration"
 

@@ -30,8 +30,14 @@ from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import Project
 
 # These can change what values mean while every name and type stays.
-_REWRITES = ("overwrite_column", "compute_column", "replace_column", "overwrite_rows")
-_OPAQUE = ("unknown_statement", "replace_table", "replace_view")
+_REWRITES: tuple[str, ...] = (
+    "overwrite_column",
+    "compute_column",
+    "replace_column",
+    "overwrite_rows",
+)
+_REWRITES += ("redefine_column", "change_rows")
+_OPAQUE = ("unknown_statement", "replace_table", "replace_view", "redefine_model")
 
 
 class Adherence(Struct, kw_only=True):

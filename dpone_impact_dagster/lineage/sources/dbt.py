@@ -1,9 +1,10 @@
 """A dbt project, from `manifest.json` and the `catalog.json` beside it."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -27,8 +28,13 @@ from dpone_impact_dagster.lineage.sources.dbt_artifacts import (
     Manifest,
     Resource,
 )
+from dpone_impact_dagster.lineage.sources.dbt_mesh import joined
 from dpone_impact_dagster.lineage.sources.dbt_semantics import SemanticLayer
 from dpone_impact_dagster.lineage.sources.files import Unreadable, parse_json, read_evidence
+
+M = TypeVar("M", bound=Manifest)
+# By unique id, a way to get each table's columns.
+Columns = dict[str, Callable[[], tuple[str, ...]]]
 
 _NOT_COMPILED = "it has no compiled SQL; use the manifest of `dbt compile` or `dbt docs generate`"
 _PYTHON = "it is a Python model; its columns cannot be followed"
@@ -44,23 +50,46 @@ def files(path: Path) -> list[Path]:
     return [manifest, manifest.with_name("catalog.json")]
 
 
-def read(path: Path, evidence: Evidence, namer: Namer) -> None:
-    manifest_file, catalog_file = files(path)
-    data = read_evidence(manifest_file, "Run `dbt docs generate`, or correct sources.dbt_manifest.")
-    manifest = parse_json(data, Manifest, manifest_file, "a dbt manifest")
-    del data
+def load_manifest(path: Path, shape: type[M]) -> M:
+    file = files(path)[0]
+    data = read_evidence(file, "Run `dbt docs generate`, or correct sources.dbt_manifest.")
+    manifest = parse_json(data, shape, file, "a dbt manifest")
     if re.search(r"/(catalog|run-results|sources)/", manifest.metadata.dbt_schema_version):
-        raise Unreadable("not_object", f"{manifest_file}: a dbt artifact, but not manifest.json")
-    project = _Project(manifest, namer, str(manifest_file.parent.parent))
-    evidence.nodes = project.nodes()
-    evidence.tables = dict.fromkeys(project.tables.values())
-    if catalog_file.exists():
-        catalog = parse_json(
-            read_evidence(catalog_file, ""), Catalog, catalog_file, "a dbt catalog"
-        )
-        for unique_id, entry in (catalog.nodes | catalog.sources).items():
-            if unique_id in project.tables:
-                evidence.tables[project.tables[unique_id]] = partial(_columns, entry)
+        raise Unreadable("not_object", f"{file}: a dbt artifact, but not manifest.json")
+    return manifest
+
+
+def load_catalog(path: Path) -> Columns:
+    """Of the catalog beside a manifest, if there is one."""
+    if not (file := files(path)[1]).exists():
+        return {}
+    catalog = parse_json(read_evidence(file, ""), Catalog, file, "a dbt catalog")
+    entries = catalog.nodes | catalog.sources
+    return {unique_id: partial(_columns, entry) for unique_id, entry in entries.items()}
+
+
+def read(
+    paths: Sequence[Path],
+    evidence: Evidence,
+    namer: Namer,
+    *,
+    load: Callable[[Path], Manifest | None] = lambda path: load_manifest(path, Manifest),
+    columns: Columns | None = None,
+) -> None:
+    """The projects of a Mesh are read as one. `columns` go before those of any catalog."""
+    manifests, columns = [], columns or {}
+    for path in paths:
+        try:
+            if manifest := load(path):
+                manifests.append(manifest)
+                columns = load_catalog(path) | columns
+        except Unreadable as error:
+            evidence.lacks(error.problem, str(error))
+    if manifests:
+        project = _Project(joined(manifests), namer, str(files(paths[0])[0].parent.parent))
+        evidence.nodes = project.nodes()
+        evidence.tables = dict.fromkeys(project.tables.values())
+        evidence.tables |= {name: columns[k] for k, name in project.tables.items() if k in columns}
 
 
 def _columns(entry: msgspec.Raw) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from dpone_impact_dagster.lineage.sql.sqlglot_versions import (
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed
 
 # Functions that return several rows, and that sqlglot has no class for.
-_SET_RETURNING = re.compile(
+SET_RETURNING = re.compile(
     r"unnest|unlist|generate_\w+|\w*explode\w*|inline\w*|stack|arrayjoin|jsonb?_each\w*"
     r"|jsonb?_array_elements\w*|jsonb?_object_keys|jsonb?_\w+_recordset|jsonb_path_query"
     r"|regexp_matches|\w+_to_table|each|[sk]vals|skeys"
@@ -163,7 +163,7 @@ def _function(node: exp.Anonymous, scope: Scope, verb: str) -> Taint | None:
     name = node.name.lower()
     if computes_a_name(node):
         return _unfollowed(node, scope, verb)
-    if _SET_RETURNING.fullmatch(name):
+    if SET_RETURNING.fullmatch(name):
         return _set_returning(node, scope, verb)
     if scope.walk.family == "clickhouse" and _LOOKUP.fullmatch(name) and node.expressions:
         return _dictionary(node, scope, verb)

@@ -44,7 +44,7 @@ _IN_DOUBT = "the effect on it, or on something that it reads, could not be worke
 def blast_radius(graph: Graph, changes: Sequence[Change]) -> BlastRadius:
     """Follow each change to every consumer that it reaches."""
     subjects = [
-        _Subject(cause, change, graph.namer.stored(table, graph.namer.engine), str(table))
+        _Subject(cause, change, graph.name_of(table), str(table))
         for cause, change in enumerate(changes)
         if (table := change.table or _any_table(change))
     ]

@@ -1,0 +1,1 @@
+"""What differs between two dbt manifests, and patches for a project."""

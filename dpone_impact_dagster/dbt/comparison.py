@@ -1,0 +1,271 @@
+"""Two manifests in, the changes from the one to the other out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+from dpone_impact_dagster.dbt import incremental
+from dpone_impact_dagster.dbt.locations import follows_target, relocate
+from dpone_impact_dagster.dbt.manifests import Manifest, Model
+from dpone_impact_dagster.dbt.rules import Subject
+from dpone_impact_dagster.dialects.lexer import tokenize
+from dpone_impact_dagster.lineage.names import built_by
+from dpone_impact_dagster.lineage.sources.dbt import Columns
+from dpone_impact_dagster.lineage.trace.damage import Unfollowed
+from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.ids import fingerprint
+from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.model.wording import listed
+
+if TYPE_CHECKING:
+    from dpone_impact_dagster.dbt.sides import Side
+
+
+class Comparison:
+    """Both manifests are changed in place: the head gets production's names, and where a node
+    has no compiled SQL and the same source on both sides, it gets that of the other side.
+
+    `alongside` are the changes of a migration that is part of the same pull request.
+    """
+
+    def __init__(
+        self, base: Manifest, head: Manifest, catalog: Columns, alongside: Sequence[Change] = ()
+    ) -> None:
+        self.base, self.head = base, head
+        self._catalog, self._alongside = catalog, alongside
+        relocate(head, base)
+        # Models that neither side has compiled, so that a change through a variable is not seen.
+        self.uncompiled = [key for key in self._share_compiled_sql() if key in head.built]
+        self._deleted = [key for key in base.built if key not in head.built]
+        self._added = [key for key in head.built if key not in base.built]
+        # By the head's id, the base's, for a model whose file has a new name.
+        self._formerly = self._renamed_files()
+        # By the head's id, each model whose code is not as it was.
+        self.edited = [key for key in head.built if self._is_edited(key)]
+        # By each model's id, in the head where it is there.
+        self.changes: dict[str, list[Change]] = {}
+        self._find_changes()
+
+    def content_id(self) -> str:
+        """Covers each changed model before and after, and no layout, comment or schema of CI's."""
+        return fingerprint(
+            {
+                key: (
+                    [(change.kind, change.column) for change in changes],
+                    self._content(self.base, self._old(key)),
+                    self._content(self.head, self.head.built.get(key)),
+                )
+                for key, changes in self.changes.items()
+                if key in self.base.built or key in self.head.built
+            }
+            | {"hooks": sorted(self._new_hooks().values())}
+        )
+
+    def old_columns(self, key: str) -> tuple[str, ...]:
+        return self._sides[0].columns(self._formerly.get(key, key))
+
+    def _find_changes(self) -> None:
+        found: dict[str, list[Change]] = defaultdict(list)
+        for key in self._deleted:
+            if key not in self._formerly.values():
+                old = self.base.built[key]
+                found[key].append(Subject(old.name, _table(key, old)).change("drop_table"))
+        for key in self._added:
+            if key not in self._formerly:
+                subject = Subject(self.head.built[key].name, built_by(key))
+                found[key].append(subject.change("create_table"))
+        for key, new in self.head.built.items():
+            if (was := self._old(key)) and _setup(was) != _setup(new):
+                found[key] += self._of_settings(key, was, new)
+        for key in self._parents_first(self.edited):
+            if was := self._old(key):
+                found[key] += self._of_code(key, was, self.head.built[key])
+        for key in self._new_hooks():
+            found[key].append(Subject(self.head.nodes[key].name, None).change("change_hook"))
+        self.changes = {key: found[key] for key in sorted(found) if found[key]}
+
+    def _of_settings(self, key: str, old: Model, new: Model) -> Iterator[Change]:
+        was, now = _materialization(old), _materialization(new)
+        if new.is_ephemeral and not old.is_ephemeral:
+            yield Subject(old.name, old.table).change("inline_model")
+        elif old.table != new.table and not old.is_ephemeral:
+            places = {"before": str(old.table), "after": str(new.table)}
+            yield Subject(old.name, old.table).change("rename_table", **places)
+        subject = self._subject(key)
+        if was != now and not new.is_ephemeral:
+            yield subject.change("rematerialize_model", before=was, after=now)
+        before, after = old.deciding_settings(), new.deciding_settings()
+        if names := [name for name in before | after if before.get(name) != after.get(name)]:
+            yield subject.change("reconfigure_model", detail=listed(names))
+
+    def _of_code(self, key: str, old: Model, new: Model) -> list[Change]:
+        subject = self._subject(key)
+        if new.resource_type == "seed":
+            return [subject.change("reconfigure_model", detail="file")]
+        if not (old.sql and new.sql):
+            why = "it has no compiled SQL, so run `dbt compile` for both manifests"
+            why = "it is a Python model" if new.language == "python" else why
+            return [subject.change("redefine_model", detail=why)]
+        (old_sql, old_branches), (new_sql, new_branches) = map(
+            incremental.without_blocks, (old, new)
+        )
+        if old_branches == new_branches:
+            old_sql, new_sql = old.sql, new.sql
+        try:
+            changes = self._of_sql(key, old_sql, new_sql)
+        except Unfollowed as error:
+            changes = [subject.change("redefine_model", detail=f"its SQL {error}")]
+        is_told = any(change.kind == "change_rows" for change in changes)
+        if incremental.blocks_of(old) != incremental.blocks_of(new) and not is_told:
+            changes.append(subject.change("change_rows", detail="has another incremental block"))
+        return changes
+
+    def _of_sql(self, key: str, old_sql: str, new_sql: str) -> list[Change]:
+        if self._tokens(old_sql) == self._tokens(new_sql):
+            return []
+        from dpone_impact_dagster.dbt.sql.differences import Differences
+
+        base, head = self._sides
+        old, new = base.parsed(old_sql), head.parsed(new_sql)
+        if names := old.dropped_names ^ new.dropped_names:
+            raise Unfollowed(f"names {min(names)} where it cannot be followed")
+        definitions = base.definition(self._formerly.get(key, key), old), head.definition(key, new)
+        changes = Differences(self._subject(key), *definitions, self.head.dialect).changes()
+        for change in changes:
+            if change.kind == "rename_column" and change.column and change.after:
+                head.note_rename(key, change.column, change.after)
+        return changes
+
+    @cached_property
+    def _sides(self) -> tuple["Side", "Side"]:
+        # Defining a query imports sqlglot, which a change of settings has no need of.
+        from dpone_impact_dagster.dbt.sides import Side
+
+        reshaped = self._below(self.edited)
+        deleted = set(self._deleted).difference(self._formerly.values())
+        added = set(self._added).difference(self._formerly)
+        base = Side(self.base, self._catalog, {}, deleted, reshaped)
+        head = Side(self.head, self._catalog, self._formerly, added, reshaped)
+        for change in self._alongside:
+            if change.kind == "rename_column" and change.table and change.column and change.after:
+                head.note_rename(change.table, change.column, change.after)
+        return base, head
+
+    def _old(self, key: str) -> Model | None:
+        return self.base.built.get(self._formerly.get(key, key))
+
+    def _subject(self, key: str) -> Subject:
+        """A table that production does not have yet is named after its model."""
+        old, new = self._old(key), self.head.built[key]
+        stays = old and old.table == new.table and not old.is_ephemeral
+        return Subject(new.name, _table(key, new) if stays else built_by(key))
+
+    def _is_edited(self, key: str) -> bool:
+        old, new = self._old(key), self.head.built[key]
+        if not old:
+            return False
+        if not (old.sql and new.sql):
+            return self.base.source_digest(old) != self.head.source_digest(new)
+        return old.sql != new.sql or (
+            old.raw_code != new.raw_code
+            and incremental.blocks_of(old) != incremental.blocks_of(new)
+        )
+
+    def _share_compiled_sql(self) -> Iterator[str]:
+        """Yields the models that neither side has compiled."""
+        for key, new in self.head.nodes.items():
+            old = self.base.nodes.get(key)
+            if not old or (old.sql and new.sql) or not new.raw_code or new.language == "python":
+                continue
+            if not (old.sql or new.sql):
+                yield key
+            elif self.base.source_digest(old) == self.head.source_digest(new) and all(
+                self._is_in_place(parent) for parent in new.parents
+            ):
+                old.compiled_code = new.compiled_code = old.sql or new.sql
+
+    def _is_in_place(self, key: str) -> bool:
+        old, new = self.base.tables.get(key), self.head.tables.get(key)
+        return not (old and new) or (old.table, old.is_ephemeral) == (new.table, new.is_ephemeral)
+
+    def _renamed_files(self) -> dict[str, str]:
+        """A new model takes the place of a deleted one that had its table, or else its code."""
+        gone = [(key, self.base.built[key]) for key in self._deleted]
+        by_table = {old.table: key for key, old in gone if not old.is_ephemeral}
+        by_code = {old.raw_code: key for key, old in gone if old.raw_code and not old.keeps_history}
+        found: dict[str, str] = {}
+        for key in self._added:
+            new = self.head.built[key]
+            old_key = by_table.get(new.table) or by_code.get(new.raw_code or "")
+            if old_key and old_key not in found.values():
+                found[key] = old_key
+        return found
+
+    def _new_hooks(self) -> dict[str, str]:
+        """The project's `on-run-start` and `on-run-end`, whose ids hold only their position."""
+
+        def hooks(manifest: Manifest) -> dict[str, str]:
+            nodes = manifest.nodes.items()
+            return {
+                k: manifest.source_digest(n) for k, n in nodes if n.resource_type == "operation"
+            }
+
+        known = set(hooks(self.base).values())
+        return {key: digest for key, digest in hooks(self.head).items() if digest not in known}
+
+    def _below(self, keys: Iterable[str]) -> set[str]:
+        """These, and all that is built from them."""
+        children = defaultdict(list)
+        for key, node in self.head.built.items():
+            for parent in node.parents:
+                children[parent].append(key)
+        found, pending = set(), list(keys)
+        while pending:
+            if (key := pending.pop()) not in found:
+                found.add(key)
+                pending += children[key]
+        return found
+
+    def _parents_first(self, keys: list[str]) -> list[str]:
+        if len(keys) < 2:
+            return keys
+        parents = {key: self.head.built[key].parents for key in sorted(self._below(keys))}
+        wanted = set(keys)
+        try:
+            return [key for key in TopologicalSorter(parents).static_order() if key in wanted]
+        except CycleError:
+            return keys
+
+    def _tokens(self, sql: str) -> list[str]:
+        return [token.text for token in tokenize(sql, self.head.dialect) if token.kind != "comment"]
+
+    def _content(self, manifest: Manifest, node: Model | None) -> object:
+        if node is None:
+            return None
+        sql = incremental.without_blocks(node)[0]
+        # A table that is new or has moved can still have the schema that CI gave it.
+        for key in node.parents:
+            if (parent := manifest.nodes.get(key)) and parent.relation_name:
+                sql = sql.replace(parent.relation_name, key)
+        code = self._tokens(sql) or manifest.source_digest(node)
+        asked = node.settings.database, node.settings.schema, node.settings.alias
+        return (
+            (code, incremental.blocks_of(node)),
+            (_materialization(node), node.deciding_settings()),
+            None if follows_target(node.unrendered_config) else asked,
+        )
+
+
+def _table(key: str, node: Model) -> TableName:
+    return built_by(key) if node.is_ephemeral else node.table
+
+
+def _setup(node: Model) -> object:
+    return node.config, node.table, node.contract
+
+
+def _materialization(node: Model) -> str:
+    written = node.unrendered_config and node.unrendered_config.materialized
+    return str(written if follows_target(written) else node.settings.materialized or "view")
