@@ -10,6 +10,7 @@ import typer
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output
+from dpone_impact_dagster.dialects.registry import KNOWN_ENGINES
 from dpone_impact_dagster.gate import Gate, Hints
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.project.drafts import draft_of_source, draft_of_table, start_contracts
@@ -31,16 +32,29 @@ def init(
     """Find the dbt project, manifests and migrations, and write an impact.yaml that observes."""
 
     with Output(format) as out:
-        found = write_project(folder, engine)
+        found = write_project(
+            folder, engine, _ask_engine if format == Format.TEXT else lambda _: None
+        )
         project = Project.at(folder)
         past = list(project.migrations())
         steps = [] if project.root == Path.cwd().resolve() else [f"cd {shlex.quote(str(folder))}"]
-        if not found.engines:
+        unknown = [project.relative(path) for path, one in found.engine_of.items() if not one]
+        if unknown:
+            steps.append(
+                f"Nothing says which engine {listed(unknown)} is for. Name it under `targets` in "
+                "impact.yaml, and list the folder as {path: ..., target: ...}."
+            )
+        elif not found.engines:
             steps.append("Name your engine under `targets` in impact.yaml.")
         if found.dbt_manifests and not found.dbt_manifests[0].is_file():
             steps.append("Write the dbt manifest and catalog: dbt docs generate")
-        if past and not (format == Format.TEXT and found.engines and _baselined(project, past)):
-            command = f"dpone-impact mark-applied --through {shlex.quote(past[-1])}"
+        if past and not (
+            format == Format.TEXT and found.engines and not unknown and _baselined(project, past)
+        ):
+            last = {file.target: name for name, file in project.migrations().items()}
+            command = " && ".join(
+                f"dpone-impact mark-applied --through {shlex.quote(name)}" for name in last.values()
+            )
             steps.append(f"If all {len(past):,} have run already, say so: {command}")
         if contract:
             drafts = {
@@ -91,10 +105,20 @@ def schema() -> None:
     typer.echo(project_schema(), nl=False)
 
 
-def _baselined(project: Project, past: list[str]) -> bool:
+def _ask_engine(folder: str) -> str | None:
+    if not _has_terminal():
+        return None
+    question = f"Which engine is {folder} for? ({', '.join(KNOWN_ENGINES)})"
+    return str(typer.prompt(question, default="", show_default=False)).strip()
 
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _baselined(project: Project, past: list[str]) -> bool:
     question = f"Have all {len(past):,} migrations, through {past[-1]}, been applied already?"
-    if not (sys.stdin.isatty() and sys.stdout.isatty() and typer.confirm(question)):
+    if not (_has_terminal() and typer.confirm(question)):
         return False
     Gate(project).records.baseline(None, None, Hints(), flag.operator(None), "baseline")
     return True

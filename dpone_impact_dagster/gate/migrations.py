@@ -8,7 +8,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.gate.conform_advice import conform_advice
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.kinds import ProposalKind
-from dpone_impact_dagster.gate.neighbours import among_its_neighbours
+from dpone_impact_dagster.gate.neighbours import among_its_neighbours, applied_revision
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manifests_for
 from dpone_impact_dagster.gate.repeats import Repeats
 from dpone_impact_dagster.model.errors import InputError
@@ -26,7 +26,9 @@ class Migrations(ProposalKind):
     def read(self, file: MigrationFile, hints: Hints) -> Proposal:
         project = self._project
         given, named = hints.manifests()
-        migration = project.read_migration(file, _engine(project, file, hints, named))
+        engine = _engine(project, file, hints, named)
+        applied = applied_revision(self._history, file, engine)
+        migration = applied or project.read_migration(file, engine)
         if given and given.engine != migration.engine:
             raise InputError(
                 f"{file.path} is for {migration.engine}, "
@@ -79,11 +81,10 @@ def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manif
 
 
 def _target(project: Project, file: MigrationFile, engine: str) -> ProjectTarget:
-    if not file.target:
-        return sole_target(project, [engine], file.path)
-    target = project.targets[file.target]
+    target = project.targets.get(file.target or "") or sole_target(project, [engine], file.path)
     if target.type != engine:
         raise InputError(
             f"{file.path} is for {engine}, and its target {target.name} is {target.type}"
         )
-    return target
+    # Only its own tool can run a revision, and keep its own record of that.
+    return target.but(apply="external") if file.revision else target

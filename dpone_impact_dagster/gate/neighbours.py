@@ -1,14 +1,29 @@
-"""What a project knows of a script that the script's own text does not say."""
+"""What a project knows of a migration that its own text does not say."""
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import migration_name, natural_key
 from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import applied_as
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.project import MigrationFile, Project
+
+
+def applied_revision(history: History, file: MigrationFile, engine: str) -> Migration | None:
+    """An ORM never runs a revision twice, and rendering a long history would take minutes."""
+    if not (file.revision and applied_as(history, file.name)):
+        return None
+    record = history.records(file.name, (RecordKind.APPLIED, RecordKind.MARKED))[-1]
+    return Migration(
+        name=file.name,
+        engine=engine,
+        pack_id=record.pack_id,
+        phases=(),
+        warnings=(Code.NOT_RENDERED_AGAIN.finding(file.name),),
+    )
 
 
 def among_its_neighbours(

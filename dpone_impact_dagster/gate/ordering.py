@@ -7,25 +7,28 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.changes.formats.files import SortKey
 from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.status import applied_as
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.wording import listed
-from dpone_impact_dagster.project.project import MigrationFile
+from dpone_impact_dagster.project.project import MigrationFile, Project
 
 _Waiting = tuple[MigrationFile, Proposal | InputError]
 
 
 class Queue:
-    def __init__(self, history: History, proposals: Proposals) -> None:
-        self._history, self._proposals = history, proposals
+    def __init__(self, project: Project, history: History, proposals: Proposals) -> None:
+        self._project, self._history, self._proposals = project, history, proposals
         self._revision = 0
 
     def predecessors(self, proposal: Proposal) -> Iterator[tuple[Proposal | None, Finding]]:
         """Each with why it comes first. One that cannot be read is None, and may touch anything."""
         if proposal.file.kind != "migration":
             return
+        if proposal.file.revision:
+            yield from self._earlier_revisions(proposal.file)
         for file, earlier in self._before(proposal):
             if isinstance(earlier, InputError):
                 if file.target in (None, proposal.target.name):
@@ -38,6 +41,17 @@ class Queue:
                     Code.WAITS_FOR.finding(file.name, why=f"also touches {listed(shared)}"),
                 )
 
+    def _earlier_revisions(self, file: MigrationFile) -> Iterator[tuple[Proposal | None, Finding]]:
+        """Its tool would apply them on the way to it, whatever they touch and whoever objects."""
+        for other in self._project.migrations().values():
+            is_earlier = other.revision and other.target == file.target and other.order < file.order
+            if is_earlier and not applied_as(self._history, other.name):
+                try:
+                    earlier = self._proposals.read(other)
+                except InputError:
+                    earlier = None
+                yield earlier, Code.WAITS_FOR.finding(other.name, why="its tool would apply first")
+
     def _before(self, proposal: Proposal) -> Iterator[_Waiting]:
         """The earlier ones that may share a table with it."""
         self._index_up_to(key := proposal.file.order)
@@ -49,7 +63,9 @@ class Queue:
         """Each file is read once for all who ask, and only when a later one does."""
         if self._revision != self._history.revision:
             self._revision = self._history.revision
-            self._unread = deque(f for f in self._proposals.unfinished() if f.kind == "migration")
+            unfinished = self._proposals.unfinished()
+            # An application's revisions are deployed apart from the scripts, and hold up none.
+            self._unread = deque(f for f in unfinished if f.kind == "migration" and not f.revision)
             self._waiting: list[_Waiting] = []
             self._keys: list[SortKey] = []
             self._by_table: dict[str, list[int]] = defaultdict(list)

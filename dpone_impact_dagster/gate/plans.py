@@ -32,7 +32,7 @@ class Planner:
         """`progress` comes from the target's ledger. Without it, the store's copy stands in."""
         policy, changes = proposal.policy, proposal.changes
         graph = self._sources.graph_of(proposal)
-        radius = lineage.blast_radius(graph, changes)
+        radius = lineage.blast_radius(graph, changes, proposal.target.default_schema)
         fresh = build_plan(proposal.migration, changes, radius, policy, self._project.environment)
         fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)
         started = _started_in_ledger(progress) or self._started_in_store(proposal)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from dpone_impact_dagster.changes.formats.revisions import source_id
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.status import MigrationStatus
 from dpone_impact_dagster.gate.baselines import in_dpone_ledger, up_to
@@ -21,6 +22,9 @@ class Records:
 
     def mark_applied(self, file: MigrationFile, hints: Hints, by: str, reason: str) -> Outcome:
         """Record it in the store, and in the ledger too when a connection is handed in."""
+        if file.revision and not self._history.entries(file.name):
+            # Rendering each revision of a long history would take minutes.
+            return self._unread(file.name, source_id(file.revision), "marked_applied", by, reason)
         try:
             executor = self._executor(self._proposals.read(file, hints))
         except InputError:

@@ -73,7 +73,7 @@ class Gate:
         self.sources = sources = EvidenceSources(project, orchestrator)
         self.records = Records(project, history, proposals)
         self._migrations = Migrations(project, history)
-        self._queue = Queue(history, proposals)
+        self._queue = Queue(project, history, proposals)
         self._planner = Planner(project, history, orchestrator, proposals, sources)
         self._approvals = approvals = Approvals(project, history, orchestrator)
         self._decisions = Decisions(history, proposals, approvals)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.dialects.names import split_name
@@ -153,30 +154,76 @@ class Namer:
     def __init__(self, engine: str, aliases: Mapping[str, str]) -> None:
         self.engine = dialect_for(engine).engine
         self._aliases: dict[str, list[tuple[Name, Name]]] = {}
-        for spelt, meant in sorted(aliases.items()):
-            name = from_text(spelt, self.engine)
-            self._aliases.setdefault(name.key, []).append((name, from_text(meant, self.engine)))
+        self._patterns: list[tuple[Name, Name]] = []
+        for written in sorted(aliases.items()):
+            spelt, meant = (from_text(text, self.engine) for text in written)
+            if EVERY_TABLE in spelt.table:
+                self._patterns.append((spelt, meant))
+            else:
+                self._aliases.setdefault(spelt.key, []).append((spelt, meant))
+        # Of two patterns that fit, the one that says more counts.
+        self._patterns.sort(key=lambda pair: -len(pair[0].table))
 
     def aliased(self, name: Name) -> Name:
         if self._aliases:
             for spelt, meant in self._aliases.get(name.key, ()):
                 if _is_spelling(spelt, name):
                     return meant
+        for spelt, meant in self._patterns:
+            # A replica in the same schema fits the pattern too, and is not renamed again.
+            if (stem := _stem(spelt, name)) and not (_stem(meant, name) and _lies_in(spelt, meant)):
+                return _filled(meant, stem)
         return name
+
+    def has_own_alias(self, name: Name) -> bool:
+        return any(_is_spelling(spelt, name) for spelt, _ in self._aliases.get(name.key, ()))
 
     def spellings_of(self, name: Name) -> list[Name]:
         """The aliases that lead to this table."""
         pairs = (pair for pairs in self._aliases.values() for pair in pairs)
-        return [spelt for spelt, meant in pairs if meant.may_be(name)]
+        return [spelt for spelt, meant in pairs if meant.may_be(name)] + [
+            _filled(spelt, stem)
+            for spelt, meant in self._patterns
+            if replace(meant, table=name.table).may_be(name) and (stem := _star(meant, name))
+        ]
 
     def written(self, text: str) -> Name:
         return self.aliased(from_text(text, self.engine))
 
     def stored(self, table: TableName, engine: str) -> Name:
         """A name as the engine's catalog spells it."""
+        return self.aliased(self.as_spelt(table, engine))
+
+    def as_spelt(self, table: TableName, engine: str) -> Name:
         exact = dialect_for(engine).case != "ignore"
-        name = Name(table.name, table.schema, table.database, family(engine), "", exact)
-        return self.aliased(name)
+        return Name(table.name, table.schema, table.database, family(engine), "", exact)
+
+
+def _stem(pattern: Name, name: Name) -> str | None:
+    """What the pattern's star stands for in this name, if the name fits it."""
+    placed = replace(name, database=name.database or pattern.database)
+    return _star(pattern, name) if _is_spelling(pattern, placed) else None
+
+
+def _star(pattern: Name, name: Name) -> str | None:
+    before, star, after = pattern.key.partition(EVERY_TABLE)
+    if not star:
+        return EVERY_TABLE if name.key == before else None
+    if name.key.startswith(before) and name.key.endswith(after):
+        return name.table[len(before) : len(name.table) - len(after)]
+    return None
+
+
+def _filled(pattern: Name, stem: str) -> Name:
+    before, star, after = pattern.table.partition(EVERY_TABLE)
+    # Only a trailing star stands for many tables.
+    return (
+        replace(pattern, table=before + stem + after * (stem != EVERY_TABLE)) if star else pattern
+    )
+
+
+def _lies_in(wider: Name, narrower: Name) -> bool:
+    return wider.key != narrower.key and _stem(wider, narrower) is not None
 
 
 def _is_spelling(spelt: Name, name: Name) -> bool:

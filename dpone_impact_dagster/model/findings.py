@@ -205,6 +205,11 @@ class Code(Enum):
         "{migration} is not what was reviewed: {why}. Review its current plan, {current}, and "
         "approve that.",
     )
+    SCHEMA_ASSUMED = (
+        "schema_impact.schema_assumed",
+        "{subject} has no schema, and was taken for {taken}. If that is wrong, write its schema, "
+        "or set the target's default_schema in impact.yaml.",
+    )
     UNGATED = (
         "schema_impact.ungated",
         "This migration is ungated: its manifest has no schema_impact, or disables it.",
@@ -310,6 +315,14 @@ class Code(Enum):
     NEVER_COMMITS = (
         "migration.malformed",
         "Nothing was run: {step} opens a transaction that its phase never commits.",
+    )
+    NOT_RENDERED = (
+        "migration.not_rendered",
+        "What {subject} does is not known, so it carries every risk: {why}.",
+    )
+    NOT_RENDERED_AGAIN = (
+        "migration.not_rendered_again",
+        "{subject} has been applied, so its SQL is not rendered again.",
     )
     NOTHING_TO_SETTLE = (
         "migration.nothing_to_settle",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dpone_impact_dagster.model.settings import YES_OR_NO, Settings
 
@@ -43,6 +43,18 @@ class Sources(Settings):
     aliases: dict[str, str] = {}
     # Entry-point name to that source's own options.
     plugins: dict[str, dict[str, Any]] = {}
+
+    @field_validator("aliases")
+    @classmethod
+    def _stars_pair_up(cls, aliases: dict[str, str]) -> dict[str, str]:
+        for spelt, meant in aliases.items():
+            in_schema = any("*" in name.rpartition(".")[0] for name in (spelt, meant))
+            if in_schema or spelt.count("*") > 1 or meant.count("*") > 1:
+                raise ValueError(
+                    f"'{spelt}: {meant}' is no pattern. One star stands for a part of the table's "
+                    "name, as in 'postgres.public.*: postgres.raw.raw_*'."
+                )
+        return aliases
 
     @property
     def dbt_manifests(self) -> list[Path]:

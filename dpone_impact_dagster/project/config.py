@@ -50,6 +50,8 @@ class TargetConfig(Settings):
     connection: str | dict[str, Any] | None = None
     apply: Annotated[Literal["execute", "external"], one_of("execute", "external")] = "execute"
     command: tuple[str, ...] = ()
+    # Where a table is when a migration names it without a schema.
+    default_schema: str = ""
     placeholders: dict[str, str] = {}
     window: Window | None = None
     release: Annotated[Literal["automatic", "manual"], one_of("automatic", "manual")] = "automatic"
@@ -79,6 +81,27 @@ class Folder(Settings):
     target: str | None = None
 
 
+class MigrationFolder(Folder):
+    """With a `tool`, it holds that ORM's revisions, and `command` prints the SQL of one."""
+
+    tool: Annotated[Literal["alembic", "django"], one_of("alembic", "django")] | None = None
+    command: tuple[str, ...] = ()
+    run_in: str = "."
+
+    @model_validator(mode="after")
+    def _command_prints_one_revision(self) -> Self:
+        if self.command and not self.tool:
+            raise ValueError("a command needs `tool: alembic` or `tool: django`")
+        line, needed = " ".join(self.command), "{range}" if self.tool == "alembic" else "{name}"
+        if self.command and needed not in line:
+            raise ValueError(f"the command must name the revision with {needed}")
+        if "upgrade" in self.command and "--sql" not in self.command:
+            raise ValueError("without --sql, this command would apply the revision")
+        if "migrate" in self.command and self.tool == "django":
+            raise ValueError("this command would apply the migration; use sqlmigrate")
+        return self
+
+
 class Generator(Settings):
     """A command, such as `dpone schema migration plan`, that writes a pack from a manifest."""
 
@@ -105,7 +128,7 @@ class EnvironmentConfig(Settings):
 
 class ProjectConfig(Settings):
     version: FormatVersion = 1
-    migrations: tuple[str | Folder, ...] = ()
+    migrations: tuple[str | MigrationFolder, ...] = ()
     manifests: tuple[str, ...] = ()
     contracts: tuple[str | Folder, ...] = ()
     # Conform specs. Each one's table is an asset that loads new raw rows.

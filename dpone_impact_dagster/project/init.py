@@ -3,7 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Callable, Iterator
+from configparser import ConfigParser
+from configparser import Error as ConfigError
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,13 +16,16 @@ from pydantic.json_schema import models_json_schema
 
 from dpone_impact_dagster.changes import is_migration_file
 from dpone_impact_dagster.changes.formats.files import is_code_migration, is_named_by_folder
+from dpone_impact_dagster.changes.formats.revisions import revision_in
 from dpone_impact_dagster.dialects import dialect_for, engine_named
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.documents import read_document, read_text, write_whole
+from dpone_impact_dagster.model.documents import at, read_document, read_text, write_whole
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.project.config import ProjectConfig, TargetConfig
+from dpone_impact_dagster.project.engine_signs import engine_in, engine_of
 from dpone_impact_dagster.project.manifests import Manifest, manifest_in
 from dpone_impact_dagster.project.project import PROJECT_FILE
+from dpone_impact_dagster.project.rendering import USUAL_COMMANDS
 
 SCHEMA_FILE = ".dpone-impact/impact.schema.json"
 _FOREIGN = {"node_modules", "dbt_packages", "site-packages", "venv", "target", "build", "dist"}
@@ -31,19 +37,29 @@ class Repository(Struct, kw_only=True):
     """What the repository holds."""
 
     migrations: list[Path] = []
+    # Each folder of Alembic's revisions, with the folder that holds its settings.
+    alembic: dict[Path, Path] = {}
+    engine_of: dict[Path, str | None] = {}
     manifests: list[Manifest] = []
     dbt_manifests: list[Path] = []
     engines: list[str] = []
 
 
-def write_project(root: Path, engine: str | None = None) -> Repository:
+def write_project(
+    root: Path, engine: str | None = None, ask: Callable[[str], str | None] = lambda _: None
+) -> Repository:
+    """`ask` is given a folder whose engine cannot be told."""
     if (file := root / PROJECT_FILE).exists():
         raise InputError(f"{file} exists already. Edit it, or remove it to start again.")
     root = root.resolve()
     found = _survey(root)
-    found.engines = [engine_named(engine, "--engine")] if engine else found.engines
+    if engine:
+        found.engines = [engine_named(engine, "--engine")]
+        found.engine_of = dict.fromkeys(found.engine_of, found.engines[0])
+    else:
+        _settle_engines(root, found, ask)
     try:
-        if not found.migrations:
+        if not (found.migrations or found.alembic):
             found.migrations = [root / "migrations"]
             found.migrations[0].mkdir(parents=True, exist_ok=True)
         write_whole(root / SCHEMA_FILE, project_schema().encode())
@@ -67,6 +83,19 @@ def project_schema() -> str:
     return json.dumps(schema | {"title": PROJECT_FILE}, indent=2) + "\n"
 
 
+def _settle_engines(root: Path, found: Repository, ask: Callable[[str], str | None]) -> None:
+    for folder in found.migrations:
+        found.engine_of[folder] = engine_of(folder)
+    # SQL that any engine could run is taken to be for dbt's, or else for the only one in sight.
+    in_sight = found.engines or list(set(filter(None, found.engine_of.values())))
+    for folder, engine in found.engine_of.items():
+        is_plain = len(in_sight) == 1 and folder not in found.alembic
+        if not engine and not is_plain and (answer := ask(os.path.relpath(folder, root))):
+            engine = engine_named(answer, folder)
+        found.engine_of[folder] = engine or (in_sight[0] if len(in_sight) == 1 else None)
+    found.engines = list(dict.fromkeys([*found.engines, *filter(None, found.engine_of.values())]))
+
+
 def _survey(root: Path) -> Repository:
     found = Repository()
     dbt_sql: set[Path] = set()
@@ -74,6 +103,8 @@ def _survey(root: Path) -> Repository:
         folder = Path(here)
         if "dbt_project.yml" in names:
             dbt_sql |= _note_dbt_project(folder, found)
+        if "alembic.ini" in names:
+            _note_alembic(folder, found)
         subfolders[:] = sorted(
             name
             for name in subfolders
@@ -95,6 +126,25 @@ def _holds_migrations(folder: Path, files: list[Path]) -> bool:
     named = any("migrat" in part.lower() for part in folder.parts)
     likely = (f for f in files if named or (f.suffix == ".sql" and _NUMBERED.fullmatch(f.stem)))
     return any(is_migration_file(file) or is_code_migration(file) for file in likely)
+
+
+def _note_alembic(folder: Path, found: Repository) -> None:
+    ini = folder / "alembic.ini"
+    settings = ConfigParser(interpolation=None, strict=False)
+    with suppress(ConfigError, InputError):
+        settings.read_string(read_text(ini))
+    own = dict(settings["alembic"]) if "alembic" in settings else {}
+    with suppress(InputError, tomllib.TOMLDecodeError):
+        own = (
+            at(tomllib.loads(read_text(folder / "pyproject.toml")), "tool", "alembic") or {}
+        ) | own
+    written = own.get("version_locations") or [f"{own.get('script_location', 'alembic')}/versions"]
+    engine = engine_in(ini, r"(?m)^sqlalchemy\.url\s*[=:]\s*(?!driver:)(\w+)[\w+]*://")
+    for place in re.split(r"[\s:;,]+", written) if isinstance(written, str) else written:
+        # `shop:migrations` is a folder in the package shop.
+        versions = (folder / place.replace("%(here)s", ".").replace(":", "/")).resolve()
+        if place and any(revision_in(file, "alembic") for file in versions.rglob("*.py")):
+            found.alembic[versions], found.engine_of[versions] = folder, engine
 
 
 def _manifest(path: Path) -> Manifest | None:
@@ -133,6 +183,10 @@ def _mapping(path: Path) -> dict[Any, Any]:
     return {}
 
 
+def _word(name: str) -> str:
+    return name if name.isalpha() else json.dumps(name)
+
+
 def _lines(root: Path, found: Repository) -> Iterator[str]:
     def written(path: Path) -> str:
         text = Path(os.path.relpath(path, root)).as_posix()
@@ -144,17 +198,29 @@ def _lines(root: Path, found: Repository) -> Iterator[str]:
     yield ""
     yield "# Folders of .sql files and dpone packs."
     yield "migrations:"
-    yield from (f"  - {written(folder)}" for folder in found.migrations)
+    names = {engine: engine if len(found.engines) > 1 else "warehouse" for engine in found.engines}
+    for folder in (*found.migrations, *found.alembic):
+        engine = found.engine_of.get(folder) if len(names) > 1 else None
+        if not (engine or folder in found.alembic):
+            yield f"  - {written(folder)}"
+            continue
+        yield f"  - path: {written(folder)}"
+        if engine:
+            yield f"    target: {_word(engine)}"
+        if home := found.alembic.get(folder):
+            yield "    tool: alembic"
+            yield f"    command: {json.dumps(USUAL_COMMANDS['alembic'])}"
+            if home != root:
+                yield f"    run_in: {written(home)}"
     if found.manifests:
         yield "manifests:"
         yield from (f"  - {written(manifest.path)}" for manifest in found.manifests)
     yield ""
     yield "# Planning needs no connection. To apply, give a target one, or `apply: external`."
     yield "targets:" if found.engines else "# targets: {warehouse: {type: postgres}}"
-    for engine in found.engines:
-        name = "warehouse" if len(found.engines) == 1 else json.dumps(engine)
-        yield f"  {name}:"
-        yield f"    type: {engine if engine.isalpha() else json.dumps(engine)}"
+    for engine, name in names.items():
+        yield f"  {_word(name)}:"
+        yield f"    type: {_word(engine)}"
     yield ""
     yield "schema_impact:"
     yield "  # observe records what the gate would say, and blocks nothing. Then switch to gate."

@@ -19,6 +19,7 @@ from dpone_impact_dagster.changes import (
 )
 from dpone_impact_dagster.changes.formats.files import SortKey, is_named_by_folder
 from dpone_impact_dagster.changes.formats.layouts import Layout, layout_of
+from dpone_impact_dagster.changes.formats.revisions import Revision, in_order, revision_in
 from dpone_impact_dagster.changes.formats.scripts import first_release_id
 from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.dialects.registry import KNOWN_ENGINES
@@ -32,7 +33,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.status import open_starts, stages_of
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.documents import first_repeat, read_document, read_text
+from dpone_impact_dagster.model.documents import first_repeat, read_bytes, read_document, read_text
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
@@ -43,6 +44,7 @@ from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.project.config import (
     EnvironmentConfig,
     Folder,
+    MigrationFolder,
     ProjectConfig,
     ProjectTarget,
     TargetConfig,
@@ -55,6 +57,7 @@ from dpone_impact_dagster.project.manifests import (
     policy_of,
     read_layer,
 )
+from dpone_impact_dagster.project.rendering import render
 
 PROJECT_FILE = "impact.yaml"
 PROJECT_VARIABLE = "DPONE_IMPACT_PROJECT"
@@ -74,6 +77,8 @@ class MigrationFile(Struct, frozen=True):
     namesakes: tuple[Path, ...] = ()
     # The name that it sorts as, where its tool has an order of its own.
     sorts_as: str | None = None
+    # Where it is Alembic's or Django's, and not SQL.
+    revision: Revision | None = None
 
     @property
     def order(self) -> SortKey:
@@ -110,6 +115,7 @@ class Project:
         block = self.config.schema_impact
         self.defaults = None if block is None else read_layer(block, self.file, "schema_impact")
         self.targets = self._targets(connections or {})
+        self._rendered: dict[object, Migration] = {}
         self._check_references()
 
     @classmethod
@@ -169,7 +175,8 @@ class Project:
     def _migrations(self) -> dict[str, MigrationFile]:
         found: dict[str, MigrationFile] = {}
         scripts = [file for folder, layout in self._layouts for file in _listed(folder, layout)]
-        for file in (*self._named_as_recorded(scripts), *self.contract_files()):
+        files = (*self._named_as_recorded(scripts), *self._revisions(), *self.contract_files())
+        for file in files:
             if (other := found.setdefault(file.name, file)).path != file.path:
                 found[file.name] = replace(other, namesakes=(*other.namesakes, file.path))
         # Deleting a contract's file is a migration too.
@@ -183,7 +190,23 @@ class Project:
         return [
             (f, layout_of(self._files(f.path, "migrations"), self._placeholders(f.target)))
             for f in self.folders("migrations")
+            if f not in self._orm_folders
         ]
+
+    @cached_property
+    def _orm_folders(self) -> list[MigrationFolder]:
+        return [f for f in self.config.migrations if isinstance(f, MigrationFolder) and f.tool]
+
+    def _revisions(self) -> Iterator[MigrationFile]:
+        """One tool's revisions for one target are in one order, across all their folders."""
+        series: dict[tuple[str, str | None], list[Revision]] = {}
+        for folder in self._orm_folders:
+            assert folder.tool
+            found = (revision_in(p, folder.tool) for p in self._files(folder.path, "migrations"))
+            series.setdefault((folder.tool, folder.target), []).extend(filter(None, found))
+        for (tool, target), revisions in series.items():
+            for place, one in enumerate(in_order(revisions)):
+                yield MigrationFile(one.name, one.path, target, (), f"{tool}_{place}", one)
 
     def _named_as_recorded(self, files: list[MigrationFile]) -> list[MigrationFile]:
         """Release 0.1 called a folder's script `migration` or `up`, and so could run only one.
@@ -213,6 +236,14 @@ class Project:
 
     def read_migration(self, file: MigrationFile, engine: str) -> Migration:
         """As it would run on its target, with that target's placeholders filled in."""
+        if file.revision:
+            key = file.revision, engine, read_bytes(file.path)
+            if key not in self._rendered:
+                folder = next(
+                    f for f in self._orm_folders if file.path.is_relative_to(self.path(f.path))
+                )
+                self._rendered[key] = render(file.revision, engine, folder, self.file)
+            return self._rendered[key]
         migration = read_migration(file.path, engine, self._placeholders(file.target, engine))
         return replace(migration, name=file.name)
 
@@ -267,7 +298,9 @@ class Project:
         known = self.migrations()
         if file := known.get(str(given)) or known.get(migration_name(path)):
             return file
-        versions = self.names_of_version(str(given))
+        versions = self.names_of_version(str(given)) or [
+            name for name, file in known.items() if file.revision and file.path.stem == path.stem
+        ]
         if len(versions) == 1:
             return known[versions[0]]
         hint = suggestion(given, versions or known)

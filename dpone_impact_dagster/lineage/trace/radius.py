@@ -16,6 +16,7 @@ from dpone_impact_dagster.lineage.names import Name, from_text
 from dpone_impact_dagster.lineage.nodes import Node, Storage
 from dpone_impact_dagster.lineage.trace.absorption import plain_renames
 from dpone_impact_dagster.lineage.trace.assessment import Assessment
+from dpone_impact_dagster.lineage.trace.bare_names import meanings
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
 from dpone_impact_dagster.lineage.trace.doubts import ambiguities, strangers
 from dpone_impact_dagster.lineage.trace.downstream import Downstream
@@ -41,14 +42,17 @@ _REASONS_SHOWN = 3
 _IN_DOUBT = "the effect on it, or on something that it reads, could not be worked out"
 
 
-def blast_radius(graph: Graph, changes: Sequence[Change]) -> BlastRadius:
+def blast_radius(graph: Graph, changes: Sequence[Change], default_schema: str = "") -> BlastRadius:
     """Follow each change to every consumer that it reaches."""
-    subjects = [
-        _Subject(cause, change, graph.name_of(table), str(table))
-        for cause, change in enumerate(changes)
-        if (table := change.table or _any_table(change))
-    ]
-    return _Trace(graph, subjects).result()
+    subjects, assumed = [], set()
+    for cause, change in enumerate(changes):
+        if table := change.table or _any_table(change):
+            names, doubt = meanings(graph, table, default_schema)
+            subjects += [_Subject(cause, change, name, str(table)) for name in names]
+            if doubt and change.hazard is not Hazard.NONE:
+                assumed.add(doubt)
+    radius = _Trace(graph, subjects).result()
+    return replace(radius, notices=(*sorted(assumed), *radius.notices))
 
 
 def readers(graph: Graph, name: str) -> BlastRadius:
