@@ -21,6 +21,7 @@ _COMMANDS = {
         "plan": "review",
         "gate": "review",
         "consumers": "review",
+        "fix": "fix",
         "rehearse": "apply",
     },
     "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "decide"),

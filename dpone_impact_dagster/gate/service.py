@@ -49,6 +49,7 @@ from dpone_impact_dagster.project.project import FileKind, Project
 from dpone_impact_dagster.targets import Target
 
 if TYPE_CHECKING:
+    from dpone_impact_dagster.dbt.fix.patch import Patch
     from dpone_impact_dagster.gate.contracts.versions import ContractVersions
     from dpone_impact_dagster.gate.dbt_changes import DbtChanges
 
@@ -231,6 +232,13 @@ class Gate:
         rehearsal = executor.rehearse(earlier, downstream, sample_rows)
         self.history.add(RecordKind.REHEARSED, proposal.name, proposal.pack_id, rehearsal=rehearsal)
         return rehearsal
+
+    def fix(self, proposal: Proposal) -> "Patch":
+        """The patch that mends the dbt project. Nothing is written until the caller says so."""
+        # Jinja and sqlglot's optimizer take longer to import than a small plan takes.
+        from dpone_impact_dagster.gate.fixes import patch_for
+
+        return patch_for(proposal, self.sources)
 
     def needs_rehearsal(self, proposal: Proposal) -> bool:
         return proposal.policy.rehearse and not self.history.about(

@@ -103,3 +103,7 @@ class Derivation(Struct, frozen=True, kw_only=True):
     table: TableName
     sql: str
     reads: tuple[TableName, ...]
+    # Where a dbt change edits it: the SELECT as it was, which is empty for a new model.
+    sql_before: str | None = None
+    # The dashboards that show it, and that the change reaches through nothing but derivations.
+    shown_in: tuple[str, ...] = ()

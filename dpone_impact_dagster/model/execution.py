@@ -8,7 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.comparisons import Comparison
 from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.wording import counted
 
 
 class Authorization(Struct, frozen=True, kw_only=True):
@@ -139,3 +141,14 @@ class Rehearsal(Struct, frozen=True, kw_only=True):
     consumers_built: tuple[str, ...] = ()
     # Consumer id to the engine's error, for those that built before the migration and not after.
     consumers_failed: dict[str, str] = {}
+    # Each consumer before and after, on at most `sample_rows` rows of each table.
+    comparisons: tuple[Comparison, ...] = ()
+    sample_rows: int = 0
+    sample_is_complete: bool = False
+
+    @property
+    def sample(self) -> str:
+        """What the comparisons rest on."""
+        if self.sample_is_complete:
+            return "all rows"
+        return f"up to {counted(self.sample_rows, 'row')} of each table"

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from dpone_impact_dagster.model.comparisons import described
 from dpone_impact_dagster.model.execution import Rehearsal, Stage
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted, listed
@@ -16,6 +17,8 @@ _STAGE_WORDS = {
     Stage.ROLLED_BACK: "Rolled back",
     Stage.ABANDONED: "Abandoned",
 }
+
+_MOST_COMPARISONS = 12
 
 
 class Authorship(Struct, frozen=True, kw_only=True):
@@ -91,4 +94,8 @@ def rehearsal_lines(rehearsal: Rehearsal | None) -> list[str]:
         found.append(f"{counted(len(built), 'consumer')} built.")
     if probes := rehearsal.probes_passed:
         found.append(f"{counted(len(probes), 'probe')} of the live data passed.")
-    return [" ".join(found)]
+    if compared := described(rehearsal.comparisons):
+        found.append(f"Compared on {rehearsal.sample}:")
+    if len(compared) > _MOST_COMPARISONS:
+        compared[_MOST_COMPARISONS:] = [f"and {len(compared) - _MOST_COMPARISONS:,} more"]
+    return [" ".join(found), *compared]

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from dpone_impact_dagster.impact.plan import Findings, codes
+from dpone_impact_dagster.model.comparisons import described
 from dpone_impact_dagster.model.execution import Outcome, Rehearsal, StepReport
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
@@ -65,6 +66,7 @@ def rehearsal_page(name: str, rehearsal: Rehearsal) -> Page:
     blocks: list[Block] = [
         notes("Blockers", rehearsal.blockers, "bad"),
         Listing("Consumers that fail afterwards", ("Consumer", "Error"), failed),
+        Notes(f"Before and after, on {rehearsal.sample}", described(rehearsal.comparisons)),
         steps_listing(rehearsal.operations),
         Notes("Probes of the live data that passed", rehearsal.probes_passed),
         notes("Warnings", rehearsal.warnings, "warning"),
@@ -75,7 +77,8 @@ def rehearsal_page(name: str, rehearsal: Rehearsal) -> Page:
     ]
     if rehearsal.blockers:
         return Page(f"{name}: the rehearsal failed", "bad", facts, blocks)
-    return Page(f"{name}: it runs in rehearsal", "warning" if failed else "good", facts, blocks)
+    is_notable = failed or any(comparison.differs for comparison in rehearsal.comparisons)
+    return Page(f"{name}: it runs in rehearsal", "warning" if is_notable else "good", facts, blocks)
 
 
 def rehearsal_document(name: str, rehearsal: Rehearsal) -> dict[str, Any]:

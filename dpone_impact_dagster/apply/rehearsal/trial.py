@@ -49,11 +49,12 @@ def rehearse(
     sql += [f"{derivation.table}\n{derivation.sql}" for derivation in derivations]
     with target.scratch(sql, sample_rows) as scratch:
         trial = _Trial(target, scratch)
-        consumers = Consumers(scratch.target, derivations)
+        migrated = {table for step in steps for table in step.tables}
+        consumers = Consumers(scratch.target, derivations, migrated, compare=sample_rows > 0)
         if all(trial.run(other, predecessor=True) for other in predecessors):
             consumers.build_before()
             if trial.run(migration):
-                consumers.build_after({table for step in steps for table in step.tables})
+                consumers.build_after()
     gaps = [Code.REHEARSAL_GAP.finding(gap=gap) for gap in scratch.gaps]
     if not scratch.complete:
         for step in live.deferred:
@@ -75,6 +76,9 @@ def rehearse(
         probes_passed=tuple(live.passed),
         consumers_built=tuple(consumers.built),
         consumers_failed=consumers.failed,
+        comparisons=tuple(consumers.comparisons),
+        sample_rows=sample_rows,
+        sample_is_complete=scratch.complete,
     )
 
 

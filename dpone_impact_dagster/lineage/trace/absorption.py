@@ -40,7 +40,7 @@ def absorbs(
     marks = {hit.mark for hit in hits}
     if not (node.type == "test" or _keeps_its_columns(graph, node, query, outcome, marks)):
         return False
-    return marks <= outcome.trail.renamed_back or _fails_without(graph, query, marks, damage)
+    return marks <= outcome.trail.renamed_back or fails_without(graph, query, marks, damage)
 
 
 def _renames_a_column(change: Change) -> bool:
@@ -73,7 +73,7 @@ def _keeps_its_columns(
     return fed <= set(map(str.lower, listed)) and not products.unexplained(result, listed, query)
 
 
-def _fails_without(
+def fails_without(
     graph: Graph, query: Query, marks: set[Mark], damage: Callable[[Name], Taint]
 ) -> bool:
     """Otherwise the name meant something else until now, such as an outer query's column."""

@@ -14,15 +14,28 @@ def derivations(graph: Graph, tables: Iterable[TableName]) -> tuple[Derivation, 
     """The models and views that the target's engine builds from these tables, parents first."""
     engine = graph.namer.engine
     downstream = Downstream(graph, {graph.namer.stored(table, engine) for table in tables})
+    built = [
+        node
+        for node in downstream.order
+        if node.query and node.writes and family(node.query.engine) == family(engine)
+    ]
+    products = {node.writes[0] for node in built}
+    dashboards = {
+        node.id
+        for node in downstream.order
+        if not (node.query or node.writes or node.type == "test")
+        and products.issuperset(downstream.inputs[node.id])
+    }
     return tuple(
         Derivation(
             id=node.id,
             table=node.writes[0].as_table(),
             sql=node.query.sql,
             reads=tuple(sorted({name.as_table() for name in _tables_read(graph, node)})),
+            shown_in=tuple(sorted(dashboards & {one.id for one in downstream.children(node)})),
         )
-        for node in downstream.order
-        if node.query and node.writes and family(node.query.engine) == family(engine)
+        for node in built
+        if node.query
     )
 
 

@@ -7,17 +7,21 @@ from pathlib import Path
 
 from dpone_impact_dagster.lineage.nodes import Node
 
-_COMMENT = re.compile(r"\{#.*?#\}|/\*.*?\*/|--[^\n]*", re.DOTALL)
+_COMMENT = re.compile(r"\{#.*?#\}|/\*.*?\*/|(?:--|(?<!\S)# )[^\n]*", re.DOTALL)
 
 
 def line_of(node: Node, names: Iterable[str]) -> int:
-    """The first line to spell the first of these names that it spells, comments aside."""
     template = (node.query.template or node.query.sql) if node.query else ""
-    code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), template)
+    return _lines_above(node, template) + first_line(template, names)
+
+
+def first_line(text: str, names: Iterable[str]) -> int:
+    """The first line to spell the first of these names that it spells, comments aside."""
+    code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     for name in names:
         if found := re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", code, re.IGNORECASE):
-            return _lines_above(node, template) + code.count("\n", 0, found.start()) + 1
-    return _lines_above(node, template) + 1
+            return code.count("\n", 0, found.start()) + 1
+    return 1
 
 
 def _lines_above(node: Node, template: str) -> int:
