@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.evidence.status import applied_as
 from dpone_impact_dagster.gate.executors.base import Executor, Request
+from dpone_impact_dagster.gate.overreach import Assess, Overreach
 from dpone_impact_dagster.gate.verdicts import Review
 from dpone_impact_dagster.impact.verdict import Verdict, authorization
 from dpone_impact_dagster.model.errors import ImpactError, InputError, Refusal
@@ -19,6 +20,7 @@ from dpone_impact_dagster.model.execution import (
 )
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets import Target
 
 # Given what the target's ledger says, the plan and the verdict as they are at this moment.
@@ -36,7 +38,9 @@ class Attempt:
     start: Callable[[Review], None]
     # Why a release would not go ahead, if it would not.
     unreleased: Callable[[Verdict], Sequence[Finding]]
+    assess: Assess
     review: Review | None = None
+    _overreach: Overreach | None = None
     _held: bool = False
 
     def run(self) -> Outcome:
@@ -58,6 +62,9 @@ class Attempt:
             return outcome
         verdict = self.review.verdict
         overruled = [f.worded("The gate would have blocked it:") for f in verdict.would_block]
+        if self._overreach:
+            outcome = replace(outcome, undone=self._overreach.undone)
+            overruled += self._overreach.warnings
         return replace(outcome, warnings=()).noting(
             *overruled, *verdict.warnings, *outcome.warnings
         )
@@ -73,7 +80,11 @@ class Attempt:
         if migration.is_empty and not applied_as(executor.history, migration.name):
             # It stays pending, so that the SQL which is written in it later can run.
             return executor.outcome("nothing_to_apply").noting(*migration.warnings)
-        return executor.apply(self.request, self._authorize)
+        return executor.apply(replace(self.request, judge=self._judge_commit), self._authorize)
+
+    def _judge_commit(self, harm: Sequence[WitnessedChange]) -> Sequence[Finding]:
+        assert self._overreach, "nothing runs before the gate has been asked"
+        return self._overreach(harm)
 
     def _authorize(
         self,
@@ -92,4 +103,6 @@ class Attempt:
             raise Refusal(*why, transient=not (verdict.blockers or unreleased))
         if self.request.execute and starts:
             self.start(self.review)
-        return authorization(plan, self.executor.proposal.policy, verdict)
+        proposal = self.executor.proposal
+        self._overreach = Overreach(proposal, plan, verdict.through_phase, self.assess)
+        return authorization(plan, proposal.policy, verdict)

@@ -9,6 +9,7 @@ from dpone_impact_dagster.gate.conform_advice import conform_advice
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.kinds import ProposalKind
 from dpone_impact_dagster.gate.neighbours import among_its_neighbours, applied_revision
+from dpone_impact_dagster.gate.overreach import changes_undone
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manifests_for
 from dpone_impact_dagster.gate.repeats import Repeats
 from dpone_impact_dagster.model.errors import InputError
@@ -38,6 +39,7 @@ class Migrations(ProposalKind):
             migration = replace(migration, pack_id=self._repeats.id_of(file, migration.pack_id))
             migration = among_its_neighbours(project, self._history, file, migration)
         changes = find_changes(migration)
+        changes += changes_undone(self._history, migration.pack_id, migration.phase_names)
         manifests = manifests_for(project, file, migration, changes, hints)
         return Proposal(
             file=file,

@@ -12,6 +12,9 @@ from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.planner import build_plan, plan_to_resume
+from dpone_impact_dagster.impact.policy import Floor, Policy
+from dpone_impact_dagster.model.blast_radius import BlastRadius
+from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.execution import Progress, Stage
 from dpone_impact_dagster.project.project import Project
 
@@ -37,6 +40,16 @@ class Planner:
         fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)
         started = _started_in_ledger(progress) or self._started_in_store(proposal)
         return plan_to_resume(started, fresh) if started else fresh
+
+    def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:
+        """For a change that the plan lacks: the policy that guards its table, and its reach."""
+        project, engine, policy = self._project, proposal.migration.engine, proposal.policy
+        loading = [m for m in project.manifests if change.table and m.loads(engine, change.table)]
+        if loading or project.defaults is not None:
+            its_own = project.policy(*loading) if loading else project.policy(None)
+            policy = Floor.of(policy).applied_to(its_own)
+        graph = self._sources.graph(policy.sources, proposal.target, proposal.manifest)
+        return policy, lineage.blast_radius(graph, [change])
 
     def publish(self, proposal: Proposal, plan: Plan) -> None:
         """Save a plan, and note it in the history unless it is the one noted last."""

@@ -206,6 +206,7 @@ class Gate:
             judge_again=partial(self._judge_again, proposal, request),
             start=self._start,
             unreleased=partial(self.releases.unreleased, proposal),
+            assess=partial(self._planner.assess, proposal),
         )
         outcome, review = attempt.run(), attempt.review
         try:

@@ -12,6 +12,7 @@ def has_only_shrunk(approved: Plan, plan: Plan) -> bool:
     before = {consumer.id: consumer for consumer in approved.consumers_in_id}
     return (
         _terms(approved) == _terms(plan)
+        and set(plan.witnessed) <= set(approved.witnessed)
         and set(plan.required_approvals) <= set(approved.required_approvals)
         and set(plan.required_owners) <= set(approved.required_owners)
         and all(_no_worse(before.get(now.id), now) for now in plan.impacted_consumers)

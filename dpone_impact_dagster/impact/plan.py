@@ -111,6 +111,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     dependency_graph: DependencyGraph
     # The numbers of the statements that commit one by one. `pack_id` leaves that out too.
     autocommit: tuple[int, ...] = ()
+    # The kind, table and column of each change that the engine showed and the SQL does not.
+    witnessed: tuple[tuple[str, str, str], ...] = ()
     # The manifest that it was planned with, relative to the file that holds the plan.
     manifest: str | None = None
     # The models that already read a new name, and shield what lies below them.
@@ -132,6 +134,7 @@ class Plan(Struct, frozen=True, kw_only=True):
                 "sql": [(s.phase, s.role, s.sql) for s in self.statements],
                 "projection": self.projection,
                 **({"autocommit": self.autocommit} if self.autocommit else {}),
+                **({"witnessed": self.witnessed} if self.witnessed else {}),
                 "environment": self.environment,
                 "policy": self.options,
                 "required": (self.required_approvals, self.required_owners),

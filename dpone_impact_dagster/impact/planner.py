@@ -82,6 +82,9 @@ def build_plan(
         recommendations=tuple(dict.fromkeys(c.recommendation for c in changes if c.recommendation)),
         phases=migration.phase_names,
         statements=tuple(_statements(migration)),
+        witnessed=tuple(
+            sorted({(c.kind, str(c.table), c.column or "") for c in changes if c.witnessed})
+        ),
         autocommit=tuple(
             s.number for s in (*migration.statements, *migration.rollback) if s.autocommit
         ),
@@ -106,6 +109,7 @@ def plan_to_resume(started: Plan, fresh: Plan) -> Plan:
         (started.pack_id, started.statements, started.projection)
         != (fresh.pack_id, fresh.statements, fresh.projection)
         or (started.environment, started.options) != (fresh.environment, fresh.options)
+        or started.witnessed != fresh.witnessed
         or any(consumer.id not in known for consumer in fresh.impacted_consumers)
     ):
         return fresh

@@ -78,8 +78,8 @@ def _excerpt(sql: str) -> str:
 
 
 def _changes(old: Plan, new: Plan) -> Iterator[str]:
-    """For a proposal with no SQL, such as a contract's version. Each summary names its field."""
-    if old.statements or new.statements:
+    """Those that no SQL shows: a contract's version, or what the engine was seen to do."""
+    if (old.statements or new.statements) and old.witnessed == new.witnessed:
         return
     before, after = ([subject.summary for subject in plan.subjects] for plan in (old, new))
     yield from (f"now {summary}" for summary in after if summary not in before)

@@ -57,6 +57,8 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
     layout: LayoutPart | None = None
     cascade: bool = False
     fails_writers: bool = False
+    # The SQL does not show it. The engine did it, in an apply that was rolled back.
+    witnessed: bool = False
     phase: str | None = None
     statement: int | None = None
     recommendation: str = ""

@@ -1,5 +1,6 @@
 """What passes between the gate and the code that runs SQL."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -10,7 +11,11 @@ from msgspec.structs import replace
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.comparisons import Comparison
 from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.model.wording import counted
+
+# Given the harm that an open transaction has done, why it must be undone. Nothing, to commit.
+CommitJudge = Callable[[Sequence[WitnessedChange]], Sequence[Finding]]
 
 
 class Authorization(Struct, frozen=True, kw_only=True):
@@ -104,6 +109,9 @@ class Outcome(Struct, frozen=True, kw_only=True):
     warnings: tuple[Finding, ...] = ()
     # A held lock or a lost connection: asking again later may be enough.
     transient: bool = False
+    # What the engine says was committed, and what it did beyond the plan and had to undo.
+    witnessed: tuple[WitnessedChange, ...] = ()
+    undone: tuple[WitnessedChange, ...] = ()
 
     def under(self, authorization: Authorization | None) -> "Outcome":
         if authorization is None:
@@ -136,6 +144,8 @@ class Rehearsal(Struct, frozen=True, kw_only=True):
     blockers: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
     operations: tuple[StepReport, ...] = ()
+    # What the engine says the migration did to the copy.
+    witnessed: tuple[WitnessedChange, ...] = ()
     # One sentence for each probe that passed.
     probes_passed: tuple[str, ...] = ()
     consumers_built: tuple[str, ...] = ()

@@ -273,6 +273,21 @@ class Code(Enum):
         "{name} holds no statement, so it waits. Write its SQL, or retire it with `dpone-impact "
         "mark-applied`.",
     )
+    EXCEEDED_PLAN = (
+        "migration.exceeds_plan",
+        "The gate would have rolled it back, since the engine did more than the plan shows: {did}. "
+        "{why}, and it reaches {consumers}.",
+    )
+    EXCEEDS_PLAN = (
+        "migration.exceeds_plan",
+        "The transaction was rolled back, since the engine did more than the plan shows: {did}. "
+        "{why}, and it reaches {consumers}. Correct the SQL, or plan it again: the new plan "
+        "includes this, so that it can be approved.",
+    )
+    UNWITNESSED = (
+        "migration.unwitnessed",
+        "{step} commits by itself, so what it did could not be checked against the plan.",
+    )
     EXTERNAL_FAILED = (
         "migration.external_failed",
         "{problem} If it ran any of the SQL, check the database before applying again.",

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
+from dpone_impact_dagster.changes.witnessed import told
 from dpone_impact_dagster.impact.plan import Findings, codes
 from dpone_impact_dagster.model.comparisons import described
 from dpone_impact_dagster.model.execution import Outcome, Rehearsal, StepReport
 from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.review import notes
 
@@ -46,6 +48,7 @@ def outcome_page(outcome: Outcome, more: Sequence[Block] = ()) -> Page:
     blocks: list[Block] = [
         notes("Why", outcome.blockers, "bad"),
         steps_listing(outcome.operations),
+        witnessed_notes(outcome.witnessed),
         notes("Notes", [note for note in outcome.warnings if note not in reasons], "warning"),
         *more,
     ]
@@ -68,6 +71,7 @@ def rehearsal_page(name: str, rehearsal: Rehearsal) -> Page:
         Listing("Consumers that fail afterwards", ("Consumer", "Error"), failed),
         Notes(f"Before and after, on {rehearsal.sample}", described(rehearsal.comparisons)),
         steps_listing(rehearsal.operations),
+        witnessed_notes(rehearsal.witnessed),
         Notes("Probes of the live data that passed", rehearsal.probes_passed),
         notes("Warnings", rehearsal.warnings, "warning"),
     ]
@@ -96,6 +100,10 @@ def steps_listing(steps: Sequence[StepReport]) -> Listing:
         (str(s.number), s.phase, s.status, shorten(s.sql, 160, placeholder=" …")) for s in steps
     ]
     return Listing("Steps", ("Step", "Phase", "Status", "SQL"), rows)
+
+
+def witnessed_notes(changes: Sequence[WitnessedChange]) -> Notes:
+    return Notes("What the engine did", list(dict.fromkeys(map(told, changes))))
 
 
 def _coded(result: Outcome | Rehearsal) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -16,6 +16,9 @@ from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.casts import CastChecks
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.errors import SqlError
+
+if TYPE_CHECKING:
+    from dpone_impact_dagster.targets.witness import Witness
 
 Row = tuple[Any, ...]
 
@@ -64,6 +67,8 @@ class Target(ABC):
     # What follows the column list when the ledger is created.
     ledger_options = ""
     cast_checks = CastChecks
+    # How many rows the last `execute` wrote, where the engine says.
+    row_count: int | None = None
 
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         self.connection = connection
@@ -108,6 +113,10 @@ class Target(ABC):
             with suppress(SqlError):
                 self.execute("ROLLBACK")
             raise
+
+    def witness(self) -> "Witness | None":
+        """Start watching the open transaction, if the engine can tell what one has done."""
+        return None
 
     def atomic_if_able(self) -> AbstractContextManager[None]:
         return self.transaction() if self.transactional else nullcontext()

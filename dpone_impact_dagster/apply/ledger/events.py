@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.model.execution import Authorization
 from dpone_impact_dagster.model.tables import Column, TableName
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets import Fault, TableState
 
 FORMAT_VERSION = 1
@@ -40,6 +41,8 @@ class Done(_Event, frozen=True, tag="done"):
     by: str | None = None
     # Tables that did not exist before the step, as it left them.
     created: tuple[Observed, ...] = ()
+    # On a transaction's last step, all that the engine says it did. None if nobody could ask.
+    changes: tuple[WitnessedChange, ...] | None = None
 
 
 class NotRun(_Event, frozen=True, tag="not_run"):

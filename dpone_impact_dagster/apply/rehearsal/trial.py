@@ -17,6 +17,7 @@ from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.execution import Rehearsal, StepReport
 from dpone_impact_dagster.model.findings import PROBE_REFUSALS, Code, Finding, sentences
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets import Fault, Scratch, Target
 
 
@@ -73,6 +74,7 @@ def rehearse(
         blockers=(*refusals, *(f for f in trial.blockers if f.code not in known)),
         warnings=tuple(dict.fromkeys(warnings)),
         operations=trial.operations,
+        witnessed=trial.witnessed,
         probes_passed=tuple(live.passed),
         consumers_built=tuple(consumers.built),
         consumers_failed=consumers.failed,
@@ -116,6 +118,7 @@ class _Trial:
         self.blockers: list[Finding] = []
         self.warnings: list[Finding] = []
         self.operations: tuple[StepReport, ...] = ()
+        self.witnessed: tuple[WitnessedChange, ...] = ()
 
     def run(self, migration: Migration, *, predecessor: bool = False) -> bool:
         """Whether all that is left of the migration ran."""
@@ -148,4 +151,5 @@ class _Trial:
             self.blockers += guard.refusals
             self.warnings += guard.warnings
             self.operations = step_reports(migration, ledger.state, runner.executed)
+            self.witnessed = runner.changes
         return not failures

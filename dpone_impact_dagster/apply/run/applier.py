@@ -6,6 +6,8 @@ import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
@@ -21,6 +23,7 @@ from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import (
     Authorization,
+    CommitJudge,
     Outcome,
     OutcomeStatus,
     Progress,
@@ -29,6 +32,7 @@ from dpone_impact_dagster.model.execution import (
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.targets import Target
 
@@ -41,15 +45,17 @@ def apply_migration(
     phase: str | None = None,
     execute: bool = False,
     on_step: Listener | None = None,
+    judge: CommitJudge | None = None,
 ) -> Outcome:
     """Run what is left of the migration, or only `phase`.
 
     `authorize` is called under the lock, and whatever it raises passes through, as does the
-    `Refusal` for a lock that is held. Without `execute` nothing is locked or written.
+    `Refusal` for a lock that is held. Without `execute` nothing is locked or written. `judge`
+    is asked before each commit.
     """
     migration.check_phase(phase)
     with locked(target, migration, execute):
-        return _Apply(target, migration, phase, on_step).run(authorize, execute)
+        return _Apply(target, migration, phase, on_step, judge).run(authorize, execute)
 
 
 def preview(migration: Migration, *, phase: str | None = None) -> Outcome:
@@ -94,13 +100,19 @@ def without_sql(migration: Migration) -> Iterator[Finding]:
 
 class _Apply:
     def __init__(
-        self, target: Target, migration: Migration, phase: str | None, listener: Listener | None
+        self,
+        target: Target,
+        migration: Migration,
+        phase: str | None,
+        listener: Listener | None,
+        judge: CommitJudge | None,
     ) -> None:
         self._target, self._migration, self._phase = target, migration, phase
-        self._listener = listener
+        self._listener, self._judge = listener, judge
         self._ledger = Ledger(target, migration)
         self._authorization: Authorization | None = self._ledger.state.authorization
         self._executed: set[int] = set()
+        self._witnessed: tuple[WitnessedChange, ...] = ()
         self._warnings: list[Finding] = []
 
     def run(self, authorize: Callable[[Progress], Authorization], execute: bool) -> Outcome:
@@ -136,7 +148,7 @@ class _Apply:
             return "nothing_to_apply"
         phases = self._phases(authorization, steps)
         guard = Guard(target, ledger, migration, steps, authorization.accept_loss)
-        runner = Runner(target, ledger, guard, self._listener)
+        runner = Runner(target, ledger, guard, self._listener, self._judge)
         try:
             coming = [s for s in steps if s.phase in phases and s.number not in recorded.done]
             self._preflight(guard, steps, coming)
@@ -148,7 +160,7 @@ class _Apply:
                 ledger.append(events.Abandoned(applier(), why), pack_id=corrected)
             runner.run(phases)
         finally:
-            self._executed = runner.executed
+            self._executed, self._witnessed = runner.executed, runner.changes
             self._warnings += guard.warnings
         if unwritten or not set(migration.phase_names) <= set(ledger.state.phases_done):
             return "phase_applied"
@@ -202,4 +214,5 @@ class _Apply:
         steps = step_reports(self._migration, self._ledger.state, self._executed)
         shown = (s for s in steps if self._phase in (None, s.phase) or s.status == "failed")
         result = outcome(self._migration, self._ledger.state, status, shown, stop)
+        result = replace(result, witnessed=self._witnessed)
         return result.under(self._authorization).noting(*self._warnings)

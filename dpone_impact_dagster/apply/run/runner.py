@@ -13,9 +13,12 @@ from dpone_impact_dagster.apply.run.heartbeat import Listener, announced
 from dpone_impact_dagster.apply.run.sessions import is_temporary, steps_to_replay
 from dpone_impact_dagster.apply.run.stops import Stop, outcome_unknown
 from dpone_impact_dagster.apply.run.validations import checks_in, complaint
+from dpone_impact_dagster.apply.run.witnessing import Witnessing
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.model.execution import CommitJudge
 from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.model.wording import clause
 from dpone_impact_dagster.targets import Fault, SqlError, Target
 from dpone_impact_dagster.targets.recovery import StepEffect, examine
@@ -30,10 +33,15 @@ class Runner:
     """Use it only while holding the target's lock."""
 
     def __init__(
-        self, target: Target, ledger: Ledger, guard: Guard, listener: Listener | None = None
+        self,
+        target: Target,
+        ledger: Ledger,
+        guard: Guard,
+        listener: Listener | None = None,
+        judge: CommitJudge | None = None,
     ) -> None:
         self._target, self._ledger, self._guard, self._listener = target, ledger, guard, listener
-        self._steps = guard.steps
+        self._steps, self._judge = guard.steps, judge
         self.executed: set[int] = set()
         # Why the engine refused the step that ended the run.
         self.fault: Fault | None = None
@@ -41,6 +49,12 @@ class Runner:
     @property
     def _recorded(self) -> LedgerState:
         return self._ledger.state
+
+    @property
+    def changes(self) -> tuple[WitnessedChange, ...]:
+        """What the engine says that the steps of this run did."""
+        ours = (done for number, done in self._recorded.done.items() if number in self.executed)
+        return tuple(change for done in ours for change in done.changes or ())
 
     def run(self, phases: Sequence[str], *, record_phases: bool = True) -> None:
         """Finish the phases, in order, or raise `Stop`."""
@@ -136,6 +150,7 @@ class Runner:
 
     def _run_together(self, batch: Batch, begin: str) -> None:
         operations = [step for step in batch.steps if not step.validates]
+        witnessing = Witnessing(self._target, self._ledger, self._steps, self._judge)
         try:
             with self._ledger.transaction(begin):
                 for step in operations:
@@ -144,9 +159,13 @@ class Runner:
                         with self._running(step):
                             self._guard.before(step, batch.steps)
                             before = self._observe(step) if step.does(act.CreateTable) else ()
-                            self._target.execute(step.sql)
+                            with witnessing.watching(step):
+                                self._target.execute(step.sql)
                             created = self._created(step, before)
-                    self._ledger.assume([events.Done(step.number, step.sql, created=created)])
+                    is_last = step is operations[-1]
+                    changes = witnessing.judged_changes(step) if is_last else witnessing.so_far()
+                    done = events.Done(step.number, step.sql, created=created, changes=changes)
+                    self._ledger.assume([done])
                 self._ledger.append(*self._validate(batch.steps[len(operations) :]))
         except SqlError as error:  # at the commit, such as a deferred constraint
             raise _StepError(operations[-1], error) from None
@@ -163,6 +182,8 @@ class Runner:
             self._target.execute(step.sql)
             self._target.await_background_work(step.written_tables)
         self._ledger.append(events.Done(step.number, step.sql, created=self._created(step, before)))
+        if self._target.transactional and step.does(act.Unknown):
+            self._guard.warnings.append(Code.UNWITNESSED.finding(step=step))
 
     def _validate(self, validations: Sequence[Step]) -> list[events.Event]:
         for check in checks_in(validations):

@@ -14,6 +14,7 @@ from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.execution import (
     Authorization,
+    CommitJudge,
     Outcome,
     OutcomeStatus,
     Progress,
@@ -49,6 +50,8 @@ class Request(Struct, frozen=True, kw_only=True):
     on_step: Callable[[StepReport], None] | None = None
     # No person launched it, so it is held to the rules of a release.
     automatic: bool = False
+    # The gate's own, whatever a caller puts here.
+    judge: CommitJudge | None = None
 
 
 class Executor(ABC):

@@ -36,6 +36,7 @@ class LedgerExecutor(Executor):
                 phase=request.phase,
                 execute=request.execute,
                 on_step=request.on_step,
+                judge=request.judge,
             )
             if outcome.status == "applied":
                 # The migration is applied whether or not this can be read.

@@ -1,6 +1,7 @@
 """A DuckDB file."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
@@ -12,6 +13,7 @@ from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.duckdb.casts import DuckDBCasts
 from dpone_impact_dagster.targets.duckdb.catalog import read_snapshot
 from dpone_impact_dagster.targets.duckdb.scratch import scratch_copy
+from dpone_impact_dagster.targets.duckdb.witness import DuckDBWitness
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free, thread_lock
 from dpone_impact_dagster.targets.errors import Fault, SqlError
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, Scratch, Target
@@ -64,8 +66,9 @@ class DuckDBTarget(Target):
 
     def execute(self, sql: str) -> None:
         # A SELECT is lazy: it has not run, or failed, until its rows are fetched.
-        for _ in self.stream(sql):
-            pass
+        last = deque(self.stream(sql), maxlen=1)
+        # A write answers with its count.
+        self.row_count = last[0][0] if last and isinstance(last[0][0], int) else None
 
     def stream(self, sql: str) -> Iterator[Row]:
         with self._statement():
@@ -137,6 +140,9 @@ class DuckDBTarget(Target):
 
     def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
         return scratch_copy(self, sql, sample_rows)
+
+    def witness(self) -> DuckDBWitness:
+        return DuckDBWitness(self)
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return read_snapshot(self)

@@ -17,6 +17,7 @@ from dpone_impact_dagster.targets.errors import Fault, SqlError
 from dpone_impact_dagster.targets.postgres.casts import PostgresCasts
 from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
 from dpone_impact_dagster.targets.postgres.scratch import scratch_copy
+from dpone_impact_dagster.targets.postgres.witness import PostgresWitness
 from dpone_impact_dagster.targets.target import (
     Move,
     Row,
@@ -123,7 +124,7 @@ class PostgresTarget(Target):
             return
         # Binary results need the extended protocol, which refuses two statements in one string.
         with self._errors():
-            self._session.execute(sql.encode(), binary=True)
+            self.row_count = self._session.execute(sql.encode(), binary=True).rowcount
 
     def stream(self, sql: str) -> Iterator[Row]:
         with self._errors(), self._session.transaction(force_rollback=True):
@@ -287,6 +288,9 @@ class PostgresTarget(Target):
 
     def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager[Scratch]:
         return scratch_copy(self, sql, sample_rows)
+
+    def witness(self) -> PostgresWitness:
+        return PostgresWitness(self)
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return read_snapshot(self)
