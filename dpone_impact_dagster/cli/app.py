@@ -25,7 +25,13 @@ _COMMANDS = {
         "rehearse": "apply",
     },
     "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "decide"),
-    "Apply": {"apply": "apply", "rollback": "apply", "status": "status", "summary": "status"},
+    "Apply": {
+        "apply": "apply",
+        "rollback": "apply",
+        "status": "status",
+        "summary": "status",
+        "audit": "audit",
+    },
     "Contracts": {"contract": "contracts", "conform": "conform"},
     "Keep the books": dict.fromkeys(
         ("mark-applied", "abandon", "settle", "unlock", "snapshot"), "records"

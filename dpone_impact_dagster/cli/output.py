@@ -63,6 +63,9 @@ class Output:
             text = as_text(built, ruled=ruled)
             if sys.stdout.isatty():
                 on_screen = as_text(built, ruled=ruled, columns=shutil.get_terminal_size().columns)
+        self.write(text, on_screen)
+
+    def write(self, text: str, on_screen: str | None = None) -> None:
         if self.file:
             save(self.file, text)
         self._shown = True

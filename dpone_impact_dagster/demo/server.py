@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import webbrowser
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,10 +17,10 @@ _HOST = "127.0.0.1"
 _WELCOME = """
 Dagster is running. Its sensors plan the shop's migrations in the first half minute.
 
-  1. Open {url}/assets/gate_verdict?view=partitions&partition=002_rename_unit_cost
-     The rename is blocked, and the page lists who it would hurt.
-  2. Follow the link beside `approve`, type a name after approved_by, and launch.
-  3. Watch {url}/assets/applied_migration?view=partitions
+  1. Open the board: {url}/assets/migration_board
+     002_rename_unit_cost waits for an approval, and the board says whom it would hurt.
+  2. Follow its Approve link, type a name after approved_by, and launch.
+  3. Go back to the board, and see it applied.
 
 To propose a change of your own, save a .sql file in {shop}/migrations/warehouse.
 Stop with Ctrl-C. Approvals are kept; remove {shop} to start afresh.
@@ -51,6 +52,9 @@ def serve(shop: Path, port: int, say: Callable[[str], None]) -> None:
                 time.sleep(0.2)
             if dagster.poll() is None:
                 say(_WELCOME.format(url=f"http://{_HOST}:{port}", shop=shop))
+                # With no desktop, a text browser would take over the terminal.
+                if sys.stdout.isatty() and (sys.platform != "linux" or "DISPLAY" in os.environ):
+                    webbrowser.open(f"http://{_HOST}:{port}/assets/migration_board")
             raise ImpactError(f"Dagster stopped with exit code {dagster.wait()}. Read {log}")
         except KeyboardInterrupt:
             say("Stopping Dagster.")

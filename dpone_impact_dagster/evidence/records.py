@@ -51,6 +51,8 @@ class Delivery(Struct, frozen=True, kw_only=True):
     owner: str
     event: str
     error: str | None = None
+    # What the message said beyond its plan, kept so that it can be sent again.
+    detail: str = ""
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):

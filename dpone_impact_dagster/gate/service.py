@@ -1,7 +1,7 @@
 """`Gate`: every use case, for the command and for Dagster alike. A front end only translates."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import MigrationStatus, State, status_of
 from dpone_impact_dagster.gate.approvals import Approvals
 from dpone_impact_dagster.gate.attempts import Attempt
+from dpone_impact_dagster.gate.audit import audit_trail
+from dpone_impact_dagster.gate.board import Board
 from dpone_impact_dagster.gate.briefings import Briefings
 from dpone_impact_dagster.gate.decisions import Decisions, Seen
 from dpone_impact_dagster.gate.executors.base import Executor, Request
@@ -46,6 +48,7 @@ from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.times import utc_now
 from dpone_impact_dagster.project.generators import generate, generators
 from dpone_impact_dagster.project.project import FileKind, Project
+from dpone_impact_dagster.report.audit import AuditRow
 from dpone_impact_dagster.targets import Target
 
 if TYPE_CHECKING:
@@ -84,6 +87,7 @@ class Gate:
         self._judge = Judge(project, history, proposals, approvals, rules)
         self.statuses = Statuses(project, history, orchestrator, proposals, rules)
         self.releases = Releases(history, orchestrator, proposals, approvals, self._judge)
+        self.board = Board(project, history, proposals, self.statuses, self._judge, self.releases)
         self.stamps = Stamps(
             project, history, proposals, sources, approvals, self.statuses, self.releases
         )
@@ -149,6 +153,13 @@ class Gate:
                 status, _ = self.progress(self.proposal(status.migration))
             found.append(status)
         return found
+
+    def audit(self, first: date | None = None, last: date | None = None) -> list[AuditRow]:
+        return audit_trail(self.project, self.history, first, last)
+
+    def send_again(self) -> None:
+        """Try once more each message that did not arrive, and whose pause is over."""
+        self._notices.send_again(self.project.migrations())
 
     def approve(
         self,

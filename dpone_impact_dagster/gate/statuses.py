@@ -15,6 +15,7 @@ from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.rules import Rules
 from dpone_impact_dagster.impact.plan import codes
+from dpone_impact_dagster.impact.verdict import requests
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import Outcome, Stage
 from dpone_impact_dagster.model.findings import Code, sentences
@@ -141,12 +142,19 @@ class Statuses:
         for name in sorted(history.migrations):
             entries = [e for e in history.entries(name, [RecordKind.OBSERVED]) if e.at >= since]
             recent = [r.observation for r in map(history.store.record, entries) if r.observation]
-            if not recent:
+            # An approval that came before any verdict left no observation of the need for it.
+            kinds = (RecordKind.PLANNED, RecordKind.APPROVED, RecordKind.STARTED)
+            ids = {r.impact_plan_id or "" for r in history.records(name, kinds) if r.at >= since}
+            plans = list(filter(None, map(history.store.plan, sorted(ids))))
+            if not (recent or plans):
                 continue
             seen += 1
-            if reasons := codes(tuple(f for observation in recent for f in observation.blockers)):
-                blocked[name] = reasons
-            for consumer in recent[-1].unowned_consumers:
+            found = [f for observation in recent for f in observation.blockers]
+            for plan in plans:
+                found += requests(plan, plan.required_approvals, plan.required_owners)
+            if found:
+                blocked[name] = codes(tuple(found))
+            for consumer in recent[-1].unowned_consumers if recent else ():
                 unowned[consumer] = (*unowned.get(consumer, ()), name)
         return ObservedSummary(
             since=since,

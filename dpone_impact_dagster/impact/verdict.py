@@ -117,7 +117,7 @@ def judge(
         blockers += [*lacking, *found.lacking]
 
     if need:
-        blockers += [*decided.void, *_requests(plan, need)]
+        blockers += [*decided.void, *requests(plan, need.risks, need.owners)]
     else:
         # The approvals that count are enough, so a void one is only worth a mention.
         warnings += decided.void
@@ -241,14 +241,14 @@ def _reaches(approval: Approval, phase: str, plan: Plan) -> bool:
     return phase in plan.phases[: plan.phases.index(approval.through_phase) + 1]
 
 
-def _requests(plan: Plan, need: _Need) -> list[Finding]:
+def requests(plan: Plan, risks: Sequence[Risk], owners: Sequence[str]) -> list[Finding]:
     requests = []
-    for risk in need.risks:
+    for risk in risks:
         causes = [clause(s.summary) for s in plan.subjects if risk in s.risk_tags]
         requests.append(
             Code.APPROVAL_REQUIRED.finding(risk, causes=listed(causes, limit=2, separator="; "))
         )
-    for owner in need.owners:
+    for owner in owners:
         theirs = [consumer.id for consumer in plan.impacted_consumers if consumer.owner == owner]
         requests.append(Code.OWNER_APPROVAL_REQUIRED.finding(owner, consumers=listed(theirs)))
     return requests

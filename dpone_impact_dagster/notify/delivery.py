@@ -5,12 +5,13 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import Delivery, RecordKind
+from dpone_impact_dagster.evidence.records import Delivery, Record, RecordKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.errors import ImpactError
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 # Seconds to wait before each retry. None starts once `_PATIENCE` seconds have gone.
 _PAUSES = (0.5, 1.5)
 _PATIENCE = 10
+# Later tries: the first pause, which doubles each time, and how many there are.
+FIRST_PAUSE, _LATER_TRIES = timedelta(minutes=5), 8
 _URGENCY = {"planned": "info", "applied": "success", "failed": "failure", "emergency": "warning"}
 
 # These log a channel's host, path and recipients.
@@ -58,7 +61,7 @@ def notify(
     def tell(owner: str) -> Delivery:
         text = message(plan, owner, event, briefing, detail)
         error = send(f"owners.{owner}.channel", channels[owner], text, _URGENCY[event])
-        return Delivery(owner=owner, event=event, error=error)
+        return Delivery(owner=owner, event=event, error=error, detail=detail if error else "")
 
     with ThreadPoolExecutor(max_workers=8) as pool:
         deliveries = pool.map(tell, [owner for owner in channels if owner not in told])
@@ -71,6 +74,23 @@ def undelivered(history: History, plan: Plan) -> list[Delivery]:
     arrived = {(d.owner, d.event) for d in attempts if not d.error}
     latest = {(d.owner, d.event): d for d in attempts}
     return [latest[key] for key in sorted(latest.keys() - arrived)]
+
+
+def overdue(history: History, migration: str) -> Record | None:
+    """A failed attempt at the latest news of a migration, once it is time for another."""
+    entries = history.entries(migration, [RecordKind.NOTIFIED])
+    age = history.now() - entries[-1].at if entries else timedelta(0)
+    if not FIRST_PAUSE <= age <= FIRST_PAUSE * 2**_LATER_TRIES:
+        return None
+    tried = [(r, r.delivery) for r in map(history.store.record, entries) if r.delivery]
+    tried = [(record, sent) for record, sent in tried if sent.event in _URGENCY]
+    by_owner: dict[str, list[Record]] = {}
+    for record, sent in tried:
+        if (record.impact_plan_id, sent.event) == (tried[-1][0].impact_plan_id, tried[-1][1].event):
+            by_owner[sent.owner] = [*by_owner.get(sent.owner, ()), record] if sent.error else []
+    failures = min(filter(None, by_owner.values()), key=len, default=[])
+    is_due = 0 < len(failures) <= _LATER_TRIES and age >= FIRST_PAUSE * 2 ** (len(failures) - 1)
+    return failures[-1] if is_due else None
 
 
 def _attempts(history: History, plan: Plan) -> list[Delivery]:

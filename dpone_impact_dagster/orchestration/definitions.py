@@ -10,6 +10,7 @@ import dagster as dg
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.orchestration.assets.applied import applied_asset
+from dpone_impact_dagster.orchestration.assets.board import board_asset
 from dpone_impact_dagster.orchestration.assets.conformed import conformed_definitions
 from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, response_jobs
 from dpone_impact_dagster.orchestration.assets.quality import quality_definitions
@@ -82,7 +83,7 @@ def build_definitions(
         release_sensor(deployment, approve_job, apply_job),
     ]
     gate = dg.Definitions(
-        assets=[review, approval, applied],
+        assets=[review, approval, applied, board_asset(deployment)],
         jobs=[plan_job, approve_job, apply_job, schedule.job, *response_jobs(deployment)],
         sensors=[*sensors, rebuild_sensor(deployment, rebuild)] if rebuild else sensors,
         schedules=[schedule],

@@ -16,6 +16,7 @@ from dpone_impact_dagster.report.links import Launchpad
 from dpone_impact_dagster.report.page import one_line
 
 StepContext = dg.AssetExecutionContext | dg.OpExecutionContext
+BOARD = "migration_board"
 
 
 @dataclass(frozen=True)

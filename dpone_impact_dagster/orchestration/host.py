@@ -13,7 +13,7 @@ import dagster as dg
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.orchestration.deployment import Deployment, StepContext
+from dpone_impact_dagster.orchestration.deployment import BOARD, Deployment, StepContext
 from dpone_impact_dagster.orchestration.table_assets import table_named
 
 _LINEAGE = "dagster/column_lineage"
@@ -24,6 +24,8 @@ class Host:
         self.is_known = repository is not None
         nodes: Any = repository.asset_graph.asset_nodes if repository else ()
         self._nodes = {n.key: n for n in nodes if n.partitions_def != deployment.partitions}
+        self._nodes.pop(deployment.key(BOARD), None)
+        self._repository, self._deployment = repository, deployment
 
     @classmethod
     def of(cls, step: StepContext, deployment: Deployment) -> "Host":
@@ -38,6 +40,15 @@ class Host:
 
     def key_of(self, consumer_id: str) -> dg.AssetKey | None:
         return self._keys.get(consumer_id)
+
+    def jobs_with_our_partitions(self) -> list[str]:
+        """Those that select our assets with the team's, and so need a migration to run."""
+        return [
+            job.name
+            for job in (self._repository.get_all_jobs() if self._repository else ())
+            if job.partitions_def == self._deployment.partitions and not job.name.startswith("__")
+            if not self._nodes.keys().isdisjoint(job.asset_layer.executable_asset_keys)
+        ]
 
     def observing_is_harmless(self, key: dg.AssetKey) -> bool:
         """An observation of an observable source asset would start its eager children."""

@@ -30,9 +30,11 @@ class DagsterOrchestrator(Orchestrator):
         instance: dg.DagsterInstance,
         host: Callable[[], Host],
         step: StepContext | None = None,
+        proof: str | None = None,
     ) -> None:
         self._deployment, self._instance, self._host, self._step = deployment, instance, host, step
         self.run_id = step.run.run_id if step else None
+        self.proof = proof
         self._materialized: dict[str, dict[str, float]] = {}
 
     def materialized(self, migration: str) -> dict[str, float]:
@@ -99,7 +101,11 @@ class DagsterOrchestrator(Orchestrator):
 
 @contextmanager
 def step_gate(
-    deployment: Deployment, step: StepContext, *, on_branches: bool = False
+    deployment: Deployment,
+    step: StepContext,
+    *,
+    on_branches: bool = False,
+    proof: str | None = None,
 ) -> Iterator[Gate]:
     """Our errors fail the step with their own message, and are never retried by Dagster.
 
@@ -113,7 +119,7 @@ def step_gate(
             for target in deployment.resourced
         }
         host = partial(Host.of, step, deployment)
-        orchestrator = DagsterOrchestrator(deployment, step.instance, host, step)
+        orchestrator = DagsterOrchestrator(deployment, step.instance, host, step, proof)
         yield Gate(Project(deployment.file, deployment.environment, connections), orchestrator)
     except ImpactError as error:
         raise failure(str(error), {"code": error.code}) from None

@@ -1,5 +1,6 @@
 """What the Dagster daemon does, one tick at a time and in this process."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,8 +62,8 @@ class Stepper:
         return self.run(job or "", tags=tags, asset_selection=request.asset_selection)
 
     def follow(self, link: str, **typed: Any) -> dg.DagsterRun:
-        """Open a Launchpad link, type into its config, and launch."""
-        address = urlsplit(link)
+        """Open a Launchpad link, or the one in some Markdown, type into its config, and launch."""
+        address = urlsplit(match[1] if (match := re.search(r"\]\((\S+)\)", link)) else link)
         query = parse_qs(address.query)
         config = yaml.safe_load(query["config"][0])
         (op,) = config["ops"].values()
@@ -83,9 +84,10 @@ class Stepper:
         with dg.execute_job(target, self.instance, tags=tags, **options) as result:
             return result.dagster_run
 
-    def shown(self, asset: str, partition: str) -> dict[str, Any]:
+    def shown(self, asset: str, partition: str | None = None) -> dict[str, Any]:
         """The metadata of an asset's latest materialization; empty when it has none."""
-        wanted = dg.AssetRecordsFilter(dg.AssetKey(asset.split("/")), asset_partitions=[partition])
+        partitions = [partition] if partition else None
+        wanted = dg.AssetRecordsFilter(dg.AssetKey(asset.split("/")), asset_partitions=partitions)
         for event in self.instance.fetch_materializations(wanted, limit=1).records:
             if materialization := event.asset_materialization:
                 return {key: entry.value for key, entry in materialization.metadata.items()}

@@ -7,6 +7,7 @@ import yaml
 from msgspec import Struct
 
 from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.model.ids import short
 
 # Ahead of approvals and applies in the run queue.
 OBJECTION_PRIORITY = "2"
@@ -25,11 +26,11 @@ class Launchpad(Struct, frozen=True):
         return f"{self.base}/assets/{asset}?view=partitions&partition={quote(migration, safe='')}"
 
     def approve(self, plan: Plan) -> str:
-        ids = {"pack_id": plan.pack_id, "impact_plan_id": plan.impact_plan_id}
-        return self._link(plan, "approve", "approval", {"decision": {**ids, "approved_by": None}})
+        decision = {"impact_plan_id": _brief(plan.impact_plan_id), "approved_by": None}
+        return self._link(plan, "approve", "approval", {"decision": decision})
 
     def respond(self, plan: Plan, verb: str) -> str:
-        return self._link(plan, verb, verb, {"pack_id": plan.pack_id, "by": None})
+        return self._link(plan, verb, verb, {"pack_id": _brief(plan.pack_id), "by": None})
 
     def _link(self, plan: Plan, verb: str, op: str, config: dict[str, Any]) -> str:
         run_config = {"ops": {"__".join((*self.prefix, op)): {"config": config}}}
@@ -47,4 +48,9 @@ class Launchpad(Struct, frozen=True):
             query |= {"tags[1][key]": "dagster/priority", "tags[1][value]": OBJECTION_PRIORITY}
         job = "_".join((*self.prefix, verb, "job"))
         place = f"locations/{quote(self.location, safe='')}/jobs" if self.location else "guess"
-        return f"{self.base}/{place}/{job}/playground/setup?{urlencode(query, quote_via=quote)}"
+        return f"{self.base}/{place}/{job}/playground/setup?{urlencode(query, safe=':/,')}"
+
+
+def _brief(content_id: str) -> str:
+    """Dagster shows only short Markdown with no click, so a link must be short too."""
+    return f"sha256:{short(content_id)}"

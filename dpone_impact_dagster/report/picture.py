@@ -32,16 +32,19 @@ _TITLE, _NOTE = 13, 11
 _LANE = 6
 
 
-def as_svg(plan: Plan) -> str:
+def as_svg(plan: Plan, widest: int = _FULL_WIDTH) -> str:
+    """A picture that is wider than `widest` is scaled down."""
     flow = flow_of(plan)
     if not flow.links:
         # An empty half would read as "safe", which only the verdict can say.
         nobody = Box(kind="stale", title="No known consumer is impacted", note="")
         flow = Flow([flow.columns[0], [nobody]], [])
     sheet = _Sheet(flow)
+    scale = min(1.0, widest / sheet.width)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="radius" width="{sheet.width}" '
-        f'height="{sheet.height}" viewBox="0 0 {sheet.width} {sheet.height}" role="img" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="radius" width="{sheet.width * scale:.0f}" '
+        f'height="{sheet.height * scale:.0f}" viewBox="0 0 {sheet.width} {sheet.height}" '
+        'role="img" '
         f'aria-label="Blast radius: {_xml(harm(plan))}" font-family="{_FONT}">',
         '<rect class="sheet" width="100%" height="100%" rx="10" fill="#fff"/>',
         '<g fill="none" stroke-width="1.4" stroke-opacity=".55">',

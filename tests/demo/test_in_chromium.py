@@ -24,37 +24,44 @@ def demo(shop, port):
         yield shop / ".dagster/dagster.log"
 
 
-def test_from_the_blocked_verdict_through_the_link_to_the_changed_table(page, tmp_path):
+def test_from_the_board_through_a_rejection_and_an_approval_to_the_changed_table(page, tmp_path):
     shop, port = tmp_path / "shop", free_port()
     warehouse = Database({"type": "duckdb", "path": "data/warehouse.duckdb"}, shop)
     page.set_default_timeout(PATIENCE)
+    row = page.get_by_role("row").filter(has=page.get_by_text(RENAME, exact=True))
 
     def has(kind):
         return Gate(Project.at(shop)).history.entries(RENAME, [kind])
 
-    def shows(asset, text):
-        page.goto(f"http://127.0.0.1:{port}/assets/{asset}?view=partitions&partition={RENAME}")
-        expect(page.get_by_text(text, exact=True).first).to_be_visible(timeout=PATIENCE)
+    def board_says(words):
+        page.goto(f"http://127.0.0.1:{port}/assets/migration_board")
+        expect(row).to_contain_text(words, timeout=PATIENCE)
 
-    with demo(shop, port) as log:
-        eventually(lambda: has("observed"), log)
-        shows("gate_verdict", "blocked")
-        expect(page.get_by_text("exposure.shop.margin_review", exact=True)).to_be_visible()
-        assert "unit_cost" in warehouse.columns("raw.order_items")
-
-        page.goto(page.get_by_role("link", name="approve_job/playground").evaluate("a => a.href"))
+    def decide(verb, key, reason):
+        page.goto(row.get_by_role("link", name=verb).evaluate("a => a.href"))
         launch = page.get_by_role("button", name="Launch Run")
         expect(page.get_by_text("must not be None")).to_be_visible(timeout=PATIENCE)
         expect(launch).to_be_disabled()
-        page.locator(".CodeMirror-line", has_text="approved_by").click()
+        page.locator(".CodeMirror-line", has_text=key).click()
         page.keyboard.press("End")
         page.keyboard.insert_text(" finance-analytics")
+        page.locator(".CodeMirror-line").last.click()
+        page.keyboard.insert_text(reason)
         launch.click()
 
+    with demo(shop, port) as log:
+        eventually(lambda: has("observed"), log)
+        board_says("Margin review")
+        decide("Reject", "by:", "Not yet: see ticket #4521 for the date")
+        eventually(lambda: has("rejected"), log)
+        board_says("Not yet: see ticket #\u200b4521 for the date")
+        assert "unit_cost" in warehouse.columns("raw.order_items")
+
+        decide("Approve", "approved_by:", "The models are mended.")
         eventually(lambda: has("applied"), log)
-        shows("applied_migration", "finance-analytics")
+        board_says("approved by finance-analytics")
         assert "landed_cost" in warehouse.columns("raw.order_items")
 
     with demo(shop, port):
-        shows("approval", "finance-analytics")
+        board_says("approved by finance-analytics")
     assert len(has("started")) == 1

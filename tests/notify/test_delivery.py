@@ -15,6 +15,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Team
+from dpone_impact_dagster.model.times import utc_now
 from dpone_impact_dagster.notify import delivery as notifying
 from dpone_impact_dagster.notify.delivery import notify, undelivered
 from dpone_impact_dagster.report.briefing import Briefing, Choices
@@ -30,6 +31,7 @@ from tests.report.plans import (
     shop,
     warehouse,
 )
+from tests.shop import DROP_NOTE, Shop
 
 LINK = "http://localhost:3000/approve?a=1&b=2"
 SECRET = "hunter2hunter2"
@@ -236,3 +238,18 @@ def test_slack_is_sent_no_mention_link_or_markup_but_our_own_link(server, tell, 
     assert LINK in unescape(card["text"])
     words = unescape(card["title"] + card["text"]).replace(LINK, "")
     assert not re.search(r"[<>\x00-\x09\x0b-\x1f\x9b\u202e]|@\w|://|\]\(|www\.", words)
+
+
+def test_news_of_an_apply_is_sent_again_after_a_pause_and_then_no_more(tmp_path, server):
+    shop = Shop(tmp_path)
+    shop.policy(owners={"finance": {"channel": f"json://{server.address}/finance"}})
+    shop.migration("drop", DROP_NOTE)
+    shop.approve("drop")
+    server.statuses += [403, 403]
+    shop.apply("drop")
+    counts = []
+    for minutes in (1, 6, 12, 17, 120):
+        shop.gate(clock=lambda m=minutes: utc_now() + timedelta(minutes=m)).send_again()
+        counts.append(len(server.inbox["finance"]))
+    assert counts == [1, 2, 2, 3, 3]
+    assert server.inbox["finance"][-1]["title"].endswith("was applied")

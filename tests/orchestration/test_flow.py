@@ -17,7 +17,7 @@ def verdict(dagster, name="drop"):
 
 
 def link(dagster, label):
-    return re.search(rf"\[\*\*{label}\*\*\]\((\S+)\)", verdict(dagster)["review"])[1]
+    return verdict(dagster)[label.lower()]
 
 
 def test_a_new_file_is_planned_held_approved_and_applied(shop, dagster):
@@ -36,6 +36,8 @@ def test_a_new_file_is_planned_held_approved_and_applied(shop, dagster):
     assert jobs(dagster.settle()) == [("apply_job", True)]
     assert shop.columns() == COLUMNS[:-1]
     assert verdict(dagster)["verdict"] == "applied"
+    assert "approved by finance" in verdict(dagster)["decision"]
+    assert "lookup" in verdict(dagster)["dashboards"]
     assert dagster.shown("applied_migration", "drop")["approvers"] == "finance"
     assert dagster.settle() == []
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from dpone_impact_dagster.gate import Seen, Terms
+from dpone_impact_dagster.gate import Proposal, Seen, Terms
 from dpone_impact_dagster.impact.decisions import Approval, ResponseKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.findings import sentences
+from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.assets.review import reviewed
@@ -17,6 +18,7 @@ from dpone_impact_dagster.orchestration.deployment import (
     failure,
     proposal_of,
 )
+from dpone_impact_dagster.orchestration.hosting import is_dagster_plus
 from dpone_impact_dagster.orchestration.instance import DIGESTS, step_gate
 from dpone_impact_dagster.report.links import OBJECTION_PRIORITY
 
@@ -26,8 +28,8 @@ ADOPT_TAG = "dpone-impact/adopt"
 
 class Decision(dg.Config):
     approved_by: str
-    pack_id: str
     impact_plan_id: str
+    pack_id: str | None = None
     risks: list[str] | None = None
     expires: str | None = None
     through_phase: str | None = None
@@ -53,11 +55,11 @@ def approval_asset(deployment: Deployment) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext, config: ApprovalConfig
     ) -> Iterator[dg.MaterializeResult[None]]:
         """A person's approval of one exact plan. Use the link on gate_verdict."""
-        with step_gate(deployment, context) as gate:
+        with step_gate(deployment, context, proof=_proof() if config.decision else None) as gate:
             proposal, approvals = proposal_of(context, gate), []
             if config.decision:
-                _require_a_person(context)
-                given, review = gate.approve(proposal, *_translated(config.decision))
+                by = _decider(context, proposal, config.decision.approved_by)
+                given, review = gate.approve(proposal, *_translated(config.decision, by))
                 if review.unrecorded:
                     raise failure(review.unrecorded.message)
                 approvals = [given]
@@ -96,13 +98,15 @@ def _response_job(
         out=dg.Out(dg.Nothing),
     )
     def respond(context: dg.OpExecutionContext, config: ResponseConfig) -> None:
-        _require_a_person(context)
-        with step_gate(deployment, context) as gate:
+        with step_gate(deployment, context, proof=_proof()) as gate:
             proposal = proposal_of(context, gate)
-            _, doubts = gate.respond(proposal, kind, config.by, config.reason, config.pack_id)
+            by = _decider(context, proposal, config.by)
+            is_brief = config.pack_id == f"sha256:{short(proposal.pack_id)}"
+            seen = proposal.pack_id if is_brief else config.pack_id
+            response, doubts = gate.respond(proposal, kind, by, config.reason, seen)
         if doubts:
             raise failure(sentences(doubts))
-        facts = {f"{kind}_by": config.by, "reason": config.reason}
+        facts = {f"{kind}_by": by, "reason": response.reason}
         context.log_event(
             dg.AssetObservation(deployment.key("approval"), partition=proposal.name, metadata=facts)
         )
@@ -120,17 +124,34 @@ def _response_job(
     return job
 
 
-def _require_a_person(step: StepContext) -> None:
+def _decider(step: StepContext, proposal: Proposal, typed: str) -> str:
+    """Dagster+ says who launched a run. Anywhere else, any caller can set that tag."""
     if "dagster/backfill" in step.run.tags or step.run.parent_run_id:
         raise failure(
             "A backfill or a re-execution would repeat a decision that nobody has just made. "
             "Launch a new run from the link on gate_verdict."
         )
+    if not is_dagster_plus():
+        return typed
+    if not (launcher := step.run.tags.get("user")):
+        raise failure(
+            "Dagster+ names nobody as this run's launcher. Launch it yourself, in the UI."
+        )
+    if not proposal.policy.speaks_for(launcher, typed):
+        raise failure(
+            f"{launcher} launched this run, and cannot decide as {typed}. Type {launcher}, or "
+            "the name of a team that lists it among its members."
+        )
+    return launcher
 
 
-def _translated(decision: Decision) -> tuple[Terms, Seen]:
+def _proof() -> str | None:
+    return "Dagster+ login" if is_dagster_plus() else None
+
+
+def _translated(decision: Decision, by: str) -> tuple[Terms, Seen]:
     terms = Terms(
-        by=decision.approved_by,
+        by=by,
         risks=tuple(decision.risks or ()),
         expires=decision.expires,
         through_phase=decision.through_phase,

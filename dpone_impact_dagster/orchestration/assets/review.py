@@ -10,6 +10,7 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.findings import sentences
 from dpone_impact_dagster.orchestration import metadata
+from dpone_impact_dagster.orchestration.assets.board import renew_board
 from dpone_impact_dagster.orchestration.deployment import (
     Deployment,
     StepContext,
@@ -82,6 +83,7 @@ def _reviewed(
     if status.state in (State.UNREADABLE, State.DELETED) or (
         _is_over(status) and wanted == {"gate_verdict"}
     ):
+        renew_board(step, deployment, gate)
         yield "gate_verdict", *_without_plan(gate, status)
         if status.state == State.UNREADABLE:
             raise failure(sentences(status.notes))
@@ -105,13 +107,16 @@ def _reviewed(
     yield "rehearsal", rehearsed, proposal.pack_id
     # The first version of a contract is in force as soon as it is planned.
     if _is_over(status := gate.statuses.named(name)):
+        renew_board(step, deployment, gate)
         yield "gate_verdict", *_without_plan(gate, status)
     elif "gate_verdict" in wanted:
         verdict = review.verdict if is_branch else gate.announce(review)
         step.log.info(f"{ruling(verdict)}: {harm(plan)}")
         launchpad = deployment.launchpad(step, gate.project.dagster_url)
         assets = Host.of(step, deployment).impacted(plan)
-        facts = metadata.verdict_metadata(plan, verdict, status, launchpad, assets)
+        briefing = gate.briefings.of(proposal, plan)
+        facts = metadata.verdict_metadata(plan, verdict, status, briefing, launchpad, assets)
+        renew_board(step, deployment, gate, {name: plan} if is_branch else None)
         yield "gate_verdict", facts, plan.impact_plan_id
 
 
@@ -143,7 +148,10 @@ def _is_over(status: MigrationStatus) -> bool:
 
 def _without_plan(gate: Gate, status: MigrationStatus) -> tuple[metadata.Metadata, str]:
     last = gate.history.latest_plan(status.migration) if status.stage.finished else None
-    return metadata.status_metadata(status), last.impact_plan_id if last else status.state.value
+    ending = gate.board.finished(status.migration) if status.stage.finished else None
+    return metadata.status_metadata(
+        status, ending
+    ), last.impact_plan_id if last else status.state.value
 
 
 def _rehearsed(gate: Gate, proposal: Proposal) -> metadata.Metadata:

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import dagster as dg
 from dpone_impact_dagster.gate import ATTEMPTS, DELETED, FINISHED, UNREADABLE, Gate, Stamp
 from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.host import Host
 from dpone_impact_dagster.orchestration.instance import tick_gate
 
 _REQUEST_TAG = "dpone-impact/plan"
@@ -28,10 +30,15 @@ class _Known(NamedTuple):
 def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefinition:
     # A code location's assets change only when it is reloaded, and then this is empty again.
     saved_assets: set[bool | str] = set()
+    is_first_tick = True
 
     @deployment.sensor("migration_sensor", plan_job, only_plans=True)
     def migration_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Plans new and edited migrations, and plans again when the evidence changes."""
+        nonlocal is_first_tick
+        if is_first_tick:
+            is_first_tick = False
+            _warn_of_leaks(deployment, context)
         gate = tick_gate(deployment, context)
         partitions = set(context.instance.get_dynamic_partitions(str(deployment.partitions.name)))
         entries = json.loads(context.cursor or "{}").items()
@@ -70,6 +77,18 @@ def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefiniti
         )
 
     return migration_sensor
+
+
+def _warn_of_leaks(deployment: Deployment, tick: dg.SensorEvaluationContext) -> None:
+    """The team's jobs are resolved after ours are built, so a tick is the first to see them."""
+    for job in Host(tick.repository_def, deployment).jobs_with_our_partitions():
+        message = (
+            f"The job {job} selects the gate's assets beside yours, so it now has a partition for "
+            "each migration, and its schedule cannot run without one. Subtract "
+            f'AssetSelection.groups("{deployment.group}") from its selection.'
+        )
+        tick.log.warning(message)
+        warnings.warn(message, stacklevel=1)
 
 
 def _stamps(

@@ -5,10 +5,12 @@ import dagster as dg
 from dpone_impact_dagster.gate import Gate, MigrationStatus, Proposal, State
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.orchestration import metadata
+from dpone_impact_dagster.orchestration.assets.board import renew_board
 from dpone_impact_dagster.orchestration.assets.review import reviewed
 from dpone_impact_dagster.orchestration.deployment import Deployment, StepContext
 from dpone_impact_dagster.orchestration.instance import step_gate
-from dpone_impact_dagster.report.page import Listing
+from dpone_impact_dagster.report.markdown import as_markdown
+from dpone_impact_dagster.report.page import Listing, Page
 from dpone_impact_dagster.report.review import harm
 
 
@@ -36,11 +38,13 @@ def observe_schedule(deployment: Deployment, cron: str) -> dg.ScheduleDefinition
                 _row(context, deployment, gate, status, proposals.get(status.migration))
                 for status in statuses
             ]
-        seen = metadata.table(
-            Listing("", ("Migration", "State", "The gate would", "Impact", "Why"), rows)
-        )
+            seen = Listing(
+                "Pending", ("Migration", "State", "The gate would", "Impact", "Why"), rows
+            )
+            report = dg.MetadataValue.md(as_markdown(Page("What observe_job saw", blocks=[seen])))
+            renew_board(context, deployment, gate, more={"Observed": report})
         pending = sum(not status.stage.finished for status in statuses)
-        context.add_output_metadata({"pending": pending, "migrations": seen})
+        context.add_output_metadata({"pending": pending, "migrations": metadata.table(seen)})
 
     @dg.job(name=deployment.name("observe_job"), executor_def=dg.in_process_executor)
     def observe_job() -> None:

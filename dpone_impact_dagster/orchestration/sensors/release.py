@@ -1,10 +1,12 @@
 """The sensor that starts the runs which the gate releases. The apply op checks all of it again."""
 
+import time
 from typing import Any
 
 import dagster as dg
 
 from dpone_impact_dagster.gate import Release
+from dpone_impact_dagster.notify.delivery import FIRST_PAUSE
 from dpone_impact_dagster.orchestration.assets.decisions import ADOPT_TAG
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.hosting import ONLY_PLANS, is_branch_deployment
@@ -48,6 +50,10 @@ def release_sensor(deployment: Deployment, approve_job: Any, apply_job: Any) -> 
                 tags={**tags, RELEASE_TAG: key},
             )
             requests.append(request)
+        # A dead channel is slow to say so, and no release should wait for that.
+        if not requests and time.time() - float(context.cursor or 0) > FIRST_PAUSE.total_seconds():
+            context.update_cursor(str(time.time()))
+            gate.send_again()
         return requests
 
     return release

@@ -23,14 +23,17 @@ models:
 
 exposures:
   - name: margin_review
+    label: Margin review
     type: dashboard
     owner: {name: finance-analytics}
     depends_on: ["ref('daily_margin')", "ref('product_profit')"]
   - name: cash_position
+    label: Cash position
     type: dashboard
     owner: {name: finance-analytics}
     depends_on: ["ref('daily_cash')"]
   - name: campaign_results
+    label: Campaign results
     type: dashboard
     owner: {name: growth-analytics}
     depends_on: ["ref('channel_sales')", "ref('customer_value')"]
