@@ -10,9 +10,11 @@ from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.sources import EvidenceSources
+from dpone_impact_dagster.impact.dependents import with_forecast
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.planner import build_plan, plan_to_resume
 from dpone_impact_dagster.impact.policy import Floor, Policy
+from dpone_impact_dagster.impact.roles import with_teams_of_roles
 from dpone_impact_dagster.model.blast_radius import BlastRadius
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.execution import Progress, Stage
@@ -36,9 +38,14 @@ class Planner:
         policy, changes = proposal.policy, proposal.changes
         graph = self._sources.graph_of(proposal)
         radius = lineage.blast_radius(graph, changes, proposal.target.default_schema)
-        fresh = build_plan(proposal.migration, changes, radius, policy, self._project.environment)
-        fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)
+        radius = with_teams_of_roles(radius, graph.roles, policy)
+        migration = proposal.migration
         started = _started_in_ledger(progress) or self._started_in_store(proposal)
+        # The catalog of a half-done migration is not the one that its first statement meets.
+        if graph.catalog and not started:
+            migration = with_forecast(migration, changes, graph.catalog, policy)
+        fresh = build_plan(migration, changes, radius, policy, self._project.environment)
+        fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)
         return plan_to_resume(started, fresh) if started else fresh
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:

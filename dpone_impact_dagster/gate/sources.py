@@ -18,6 +18,7 @@ from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.impact.planner import with_default_owner
 from dpone_impact_dagster.impact.policy import Policy
+from dpone_impact_dagster.impact.roles import with_teams_of_roles
 from dpone_impact_dagster.model.blast_radius import BlastRadius
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.findings import Finding
@@ -99,7 +100,8 @@ class EvidenceSources:
     def readers(
         self, name: str, policy: Policy, target: ProjectTarget, manifest: Path | None
     ) -> BlastRadius:
-        radius = lineage.readers(self.graph(policy.sources, target, manifest), name)
+        graph = self.graph(policy.sources, target, manifest)
+        radius = with_teams_of_roles(lineage.readers(graph, name), graph.roles, policy)
         return replace(radius, consumers=with_default_owner(radius.consumers, policy))
 
     def refresh(self, proposals: Sequence[Proposal]) -> list[Finding]:

@@ -1,13 +1,17 @@
 """All the evidence as one graph, indexed by table name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import TypeVar
 
+from dpone_impact_dagster.lineage.carried import Carrier
 from dpone_impact_dagster.lineage.names import LOCATION, RESULT, Name, Namer, built_by, words
-from dpone_impact_dagster.lineage.nodes import Evidence, Node
+from dpone_impact_dagster.lineage.nodes import Evidence, Node, Read
 from dpone_impact_dagster.lineage.queries import Queries
+from dpone_impact_dagster.lineage.routines import Routines
+from dpone_impact_dagster.lineage.trace.damage import TO_THE_TABLE, Mark
+from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
@@ -27,7 +31,8 @@ class Graph:
         self.namer = namer
         self.nodes = {node.id: node for node in nodes}
         self.evidence = evidence
-        self.queries = Queries(namer, self._listed_columns, self._builder_of)
+        self._routines = Routines(self.catalog.routines if self.catalog else ())
+        self.queries = Queries(namer, self._listed_columns, self._builder_of, self._routines)
         self._readers: dict[str, list[tuple[Name, Node]]] = defaultdict(list)
         self._writers: dict[str, list[tuple[Name, Node]]] = defaultdict(list)
         self._tables: dict[str, list[tuple[Name, Evidence]]] = defaultdict(list)
@@ -49,6 +54,31 @@ class Graph:
     def catalog(self) -> Snapshot | None:
         """The target's snapshot, if `sources.database` gives one that can be read."""
         return next((one.snapshot for one in self.evidence if one.source == "database"), None)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {node: role for source in self.evidence for node, role in source.roles.items()}
+
+    def carried(self, change: Change) -> list[tuple[TableName, Change]]:
+        """What the engine makes of a change in other tables, as far as those have readers."""
+        further = self._carrier.carried(change) if self._carrier else []
+        tables = {one.table for one in further if one.table}
+        read = {one for one in tables if self.readers_of(self.name_of(one))}
+        return [(one.table, one) for one in further if one.table and one.table in read]
+
+    @cached_property
+    def _carrier(self) -> Carrier | None:
+        return Carrier(self.catalog) if self.catalog else None
+
+    def minded(self, node: Node, inputs: Mapping[Name, Set[Mark]]) -> Mapping[Name, Set[Mark]]:
+        """The damage to a node's inputs, without that which cannot matter to it."""
+        for read in node.reads:
+            if read.columns_only or read.follows_renames:
+                inputs = {
+                    name: _minded(read, marks) if self.same(read.table, name) else marks
+                    for name, marks in inputs.items()
+                }
+        return inputs
 
     def same(self, one: Name, other: Name) -> bool:
         """Letter case tells two names apart only where both spellings are known tables."""
@@ -118,6 +148,9 @@ class Graph:
 
     def _suspects(self, name: Name) -> Iterable[tuple[Node, str]]:
         """Nodes whose SQL holds a word of the name. This spares parsing all the others."""
+        if name in self._routines.words:
+            word = self._routines.words[name]
+            yield from ((node, word) for node in self._mentions.get(word, ()))
         if name.engine in (LOCATION, RESULT):
             return
         spellings = [name, *self.namer.spellings_of(name)]
@@ -132,11 +165,12 @@ class Graph:
     @cached_property
     def _mentions(self) -> dict[str, list[Node]]:
         index: dict[str, list[Node]] = {_telling_word(key): [] for key in self._tables}
+        index |= {word: [] for word in self._routines.words.values()}
         index.pop("", None)
         wanted = set(index)
         for node in self.nodes.values():
             if node.query:
-                for word in wanted.intersection(words(node.query.sql)):
+                for word in wanted.intersection(words(node.query.text)):
                     index[word].append(node)
         return index
 
@@ -150,7 +184,16 @@ class Graph:
 def _mentions(node: Node, word: str) -> bool:
     if node.query is None:
         return False
-    return not word or (word in node.query.sql.lower() and word in words(node.query.sql))
+    return not word or (word in node.query.text.lower() and word in words(node.query.text))
+
+
+def _minded(read: Read, marks: Set[Mark]) -> set[Mark]:
+    return {
+        mark
+        for mark in marks
+        if not (read.columns_only and mark.harm in TO_THE_TABLE)
+        and not (read.follows_renames and mark.in_place)
+    }
 
 
 def _telling_word(table: str) -> str:

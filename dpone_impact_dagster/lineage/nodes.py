@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -50,6 +51,30 @@ class Read(Struct, frozen=True, gc=False):
     table: Name
     reach: Reach
     uses: tuple[Use, ...] = ()
+    # It is part of the table, or a check on its shape, so neither its rows nor its end matter.
+    columns_only: bool = False
+    # The engine knows the columns by number, so a new name does no harm.
+    follows_renames: bool = False
+
+
+class Program(Struct, frozen=True, kw_only=True, gc=False):
+    """What surrounds the statements of a function."""
+
+    language: str = "sql"
+    variables: tuple[str, ...] = ()
+    # Variables that hold a row of a table, such as a trigger's NEW.
+    records: tuple[tuple[str, Name], ...] = ()
+
+
+class Hook(Struct, frozen=True, gc=False):
+    """Statements that run before or after a model's query, and fail the model if they fail."""
+
+    THIS: ClassVar[str] = "dbt__this"
+
+    sql: str
+    # What its references stand for. `THIS` is the model's own table.
+    tables: tuple[tuple[str, Name], ...] = ()
+    is_rendered: bool = True
 
 
 class Query(Struct, frozen=True, kw_only=True, gc=False):
@@ -70,6 +95,14 @@ class Query(Struct, frozen=True, kw_only=True, gc=False):
     bookkeeping: tuple[str, ...] = ()
     # The rows go into a table that keeps its columns when the query loses one.
     appends: bool = False
+    # With this, `sql` is any number of statements, and has no result.
+    program: Program | None = None
+    hooks: tuple[Hook, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """All the SQL that runs."""
+        return "\n".join((self.sql, *(hook.sql for hook in self.hooks))) if self.hooks else self.sql
 
 
 class Node(Struct, frozen=True, kw_only=True, gc=False):
@@ -103,6 +136,8 @@ class Evidence(Struct, kw_only=True):
     query_log: list[tuple[Name, QueryLogReader]] = []
     gaps: list[Finding] = []
     snapshot: Snapshot | None = None
+    # The database role that each node belongs to, which need not be anyone's team.
+    roles: dict[str, str] = {}
 
     def lacks(self, problem: str, message: str) -> None:
         self.gaps.append(Finding(f"schema_impact.{self.source}.{problem}", message))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dpone_impact_dagster.lineage.names import Name, Namer
 from dpone_impact_dagster.lineage.nodes import Node, Query
+from dpone_impact_dagster.lineage.routines import Routines
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Relation, stored_table
 from dpone_impact_dagster.lineage.sql.trail import Trail
 from dpone_impact_dagster.lineage.trace.damage import Taint, Unfollowed
@@ -38,8 +39,9 @@ class Queries:
         namer: Namer,
         listed_columns: Callable[[Name], tuple[str, ...]],
         builder_of: Callable[[Name], Node | None],
+        routines: Routines,
     ) -> None:
-        self._namer, self._builder_of = namer, builder_of
+        self._namer, self._builder_of, self._routines = namer, builder_of, routines
         self.listed_columns = lru_cache(maxsize=4096)(listed_columns)
         self._tree = lru_cache(maxsize=_TREES_KEPT)(_parse)
         self._outlines: dict[str, _Outline] = {}
@@ -98,6 +100,7 @@ class Queries:
 
     def _run(self, query: Query, relation_of: Callable[[Name], Relation]) -> Outcome:
         from dpone_impact_dagster.lineage.sql.flow import Flow
+        from dpone_impact_dagster.lineage.sql.programs import follow
 
         tables: dict[Name, Relation] = {}
 
@@ -107,9 +110,10 @@ class Queries:
                 tables[name] = relation_of(name)
             return tables[name]
 
-        flow = Flow(query, read)
-        result = flow.result(self._tree(query.sql, query.engine))
-        return Outcome(result, flow.trail, tuple(tables))
+        flow = Flow(query, read, self._routines)
+        result = follow(flow, query, self._tree)
+        called = flow.calls(query)
+        return Outcome(result, flow.trail, (*tables, *called))
 
 
 def _parse(sql: str, engine: str) -> "Parsed":

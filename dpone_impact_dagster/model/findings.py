@@ -97,6 +97,52 @@ class Code(Enum):
         "The approval by {by} {problem}",
     )
     APPROVAL_UNREADABLE = "schema_impact.approval_invalid", "The approval {error}"
+    CASCADE_TAKES = (
+        "schema_impact.cascade_takes",
+        "Dropping {subject} with CASCADE also drops {holders}. Create again those that must stay.",
+    )
+    COMPUTED_TABLE_NAMES = (
+        "schema_impact.computed_table_names",
+        "The plan cannot tell which tables are read by {functions}, where a table's name is put "
+        "together at run time. Check what the callers pass.",
+    )
+    DROP_REFUSED = (
+        "schema_impact.drop_refused",
+        "PostgreSQL will refuse step {step}: it does not drop {subject} while that is used by "
+        "{holders}. Drop or redefine each earlier in the migration.",
+    )
+    RETYPE_REFUSED = (
+        "schema_impact.retype_refused",
+        "PostgreSQL will refuse step {step}: it does not change the type of {subject} while that "
+        "is used by {holders}. Drop each before that step, and create it again afterwards.",
+    )
+    QUERY_LOG_UNREAD = (
+        "schema_impact.query_log.unread",
+        "The query log was not read, so the plan lists none of its readers: {problem}. Put that "
+        "right and save a new snapshot, or turn sources.query_log off.",
+    )
+    REMAKE_LOSES = (
+        "schema_impact.remake_loses",
+        "{subject} is dropped and created again without {objects}. Add the statements that put "
+        "back those that must stay.",
+    )
+    REPLICA_IDENTITY_LOST = (
+        "schema_impact.replica_identity_lost",
+        "{subject} is left with no replica identity, and the publication {publications} sends its "
+        "changes, so every UPDATE and DELETE of it would fail. In the same migration, give it a "
+        "primary key, or REPLICA IDENTITY USING INDEX or FULL.",
+    )
+    SNAPSHOT_TOO_OLD = (
+        "schema_impact.database.too_old",
+        "The database snapshot is from an earlier release. It knows nothing of triggers, "
+        "functions, rules, policies, publications, grants, indexes, partitions, or ClickHouse's "
+        "Distributed, Merge and Buffer tables. Save a new one with `dpone-impact snapshot`.",
+    )
+    UNIQUE_INDEX_LOST = (
+        "schema_impact.unique_index_lost",
+        "The unique index {subject} goes with {table}.{column}, so nothing keeps ({key}) unique, "
+        "and an ON CONFLICT that relies on it fails. Create one on the columns that stay.",
+    )
     COLUMN_UNKNOWN = (
         "schema_impact.column_unknown",
         "The catalog has no column {column} in {table}. {hint}",
@@ -550,6 +596,12 @@ class Code(Enum):
         "{retired} changed after it was copied, and {holds} that {table} lacks, so it was not "
         "dropped. {next_step}",
     )
+    CUTOVER_LEAVES_BEHIND = (
+        "cutover.leaves_behind",
+        "Another table takes the name {subject}, and PostgreSQL leaves these with the old table: "
+        "{objects}. In the same migration, create or grant each again for the new table (CREATE OR "
+        "REPLACE VIEW after the swap will do for a view), or drop or revoke it by name.",
+    )
     CUTOVER_VIEWS_STOP = (
         "cutover.views_stop",
         "After a swap by RENAME, the materialized views that read {subject} get no rows, and "
@@ -602,6 +654,11 @@ class Code(Enum):
     )
     REHEARSAL_DONE = "rehearsal.done", "{migration} is {stage} here, so nothing was rehearsed."
     REHEARSAL_GAP = "rehearsal.gap", "In the scratch copy, {gap}"
+    REHEARSAL_WRITE_FAILED = (
+        "rehearsal.write_failed",
+        "After the migration, {verb} on {subject} fails on the copy: {error}. The table has "
+        "{fired}. Mend that code in the same migration.",
+    )
     REHEARSAL_INCOMPLETE = (
         "rehearsal.inconclusive",
         "The scratch copy cannot run all of {migration}. {errors}",

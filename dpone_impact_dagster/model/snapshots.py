@@ -166,6 +166,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     tables: tuple[TableRead, ...] = ()
     dependents: tuple[Dependent, ...] = ()
     query_log: tuple[QueryLogReader, ...] = ()
+    # Why the log could not be read, although it was asked for.
+    query_log_problem: str = ""
     relations: tuple[Relation, ...] = ()
     # These move by themselves, so they belong in no id and are no drift.
     sizes: tuple[TableSize, ...] = ()

@@ -6,6 +6,7 @@ import dagster as dg
 
 from dpone_impact_dagster.dialects.names import split_name, table_of
 from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.orchestration.dbt_sources import dbt_sources
 
 OwnAssets = Sequence[dg.AssetsDefinition | dg.AssetSpec]
 
@@ -17,13 +18,16 @@ class TableAssets:
             for asset in assets
             for spec in (asset.specs if isinstance(asset, dg.AssetsDefinition) else [asset])
         ]
+        self._sources = list(dbt_sources(self._specs))
 
     def key_of(self, table: TableName) -> dg.AssetKey:
-        """By `dagster/table_name`, then by the end of a key, and else as dbt calls a source."""
-        for name_of in (_declared_name, _name_in_key):
-            found = [s.key for s in self._specs if (name := name_of(s)) and name.may_be(table)]
+        """By `dagster/table_name`, as a source that dbt reads, or by the end of a key."""
+        declared = [(spec.key, _declared_name(spec)) for spec in self._specs]
+        in_keys = [(spec.key, _name_in_key(spec)) for spec in self._specs]
+        for named in (declared, self._sources, in_keys):
+            found = {key for key, name in named if name and name.may_be(table)}
             if len(found) == 1:
-                return found[0]
+                return found.pop()
         return dg.AssetKey(list(table.parts[-2:]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.rehearsal.consumers import Consumers
+from dpone_impact_dagster.apply.rehearsal.writers import Writers
 from dpone_impact_dagster.apply.run.applier import locked, without_sql
 from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.guard import Guard
@@ -54,7 +55,9 @@ def rehearse(
         consumers = Consumers(scratch.target, derivations, migrated, compare=sample_rows > 0)
         if all(trial.run(other, predecessor=True) for other in predecessors):
             consumers.build_before()
+            writers = Writers(scratch.target, steps)
             if trial.run(migration):
+                trial.blockers += writers.newly_failing()
                 consumers.build_after()
     gaps = [Code.REHEARSAL_GAP.finding(gap=gap) for gap in scratch.gaps]
     if not scratch.complete:

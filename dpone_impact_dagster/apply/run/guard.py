@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply.cutover.comparison import collapses
 from dpone_impact_dagster.apply.cutover.cutover import Cutover
+from dpone_impact_dagster.apply.cutover.dependents import stranded
 from dpone_impact_dagster.apply.cutover.rebuilds import backfills_in, rebuilds_in, reopening
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
@@ -65,6 +66,8 @@ class Guard:
         for cutover in self.cutovers:
             if cutover.rebuild.cutover in coming:
                 self.warnings += cutover.deafened_views()
+        if not earlier:
+            found += stranded(self._target, self.steps, coming, recorded)
         return list(dict.fromkeys(found))
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:

@@ -36,7 +36,9 @@ class ParsedQuery:
 
     def __init__(self, sql: str, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._tree, self.dropped_names = parse(sql, dialect.engine)
+        self._tree, self.dropped_names, preamble = parse(sql, dialect.engine)
+        if preamble:
+            raise Unfollowed("is not a single SELECT")
         self._literals = _literal_arguments(sql, dialect)
 
     def definition(

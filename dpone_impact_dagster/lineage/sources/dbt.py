@@ -1,7 +1,7 @@
 """A dbt project, from `manifest.json` and the `catalog.json` beside it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from dpone_impact_dagster.lineage.nodes import (
     EVERY_COLUMN,
     Evidence,
     Node,
+    Program,
     Query,
     Reach,
     Read,
@@ -29,6 +30,7 @@ from dpone_impact_dagster.lineage.sources.dbt_artifacts import (
     Resource,
 )
 from dpone_impact_dagster.lineage.sources.dbt_mesh import joined
+from dpone_impact_dagster.lineage.sources.dbt_needs import Needs
 from dpone_impact_dagster.lineage.sources.dbt_semantics import SemanticLayer
 from dpone_impact_dagster.lineage.sources.files import Unreadable, parse_json, read_evidence
 
@@ -40,6 +42,8 @@ _NOT_COMPILED = "it has no compiled SQL; use the manifest of `dbt compile` or `d
 _PYTHON = "it is a Python model; its columns cannot be followed"
 _EXPOSURE = "an exposure names no columns; declare them under sources.manual"
 _NO_CONFIG = Config()
+# A header with no template in it.
+_DEFINITIONS = re.compile(r"(?is)\s*(declare|create\s+temp\w*\s+function)\b(?!.*\{[{%]).*")
 _BUILT_IN_TESTS = ("not_null", "unique", "accepted_values", "relationships")
 _SNAPSHOT_COLUMNS = "dbt_scd_id dbt_updated_at dbt_valid_from dbt_valid_to dbt_is_deleted"
 _STORAGE = {"view": Storage.VIEW, "materialized_view": Storage.VIEW, "ephemeral": Storage.LIVE}
@@ -130,14 +134,31 @@ class _Project:
             elif resource.resource_type in ("source", "model", "seed", "snapshot"):
                 self.tables[unique_id] = self._table(resource)
         self._semantics = SemanticLayer(manifest.semantic_models or {})
+        self._needs = Needs(self._resources, self.tables)
+        self._unit_tests = manifest.unit_tests or {}
 
     def nodes(self) -> list[Node]:
-        return [
+        built = [
             self._node(unique_id, resource)
             for unique_id, resource in self._resources.items()
             if resource.resource_type != "source"
             and (resource.config or _NO_CONFIG).enabled is not False
         ]
+        return [*built, *self._checks()]
+
+    def _checks(self) -> Iterator[Node]:
+        """Those that have no SQL in the manifest: a source's freshness, and unit tests."""
+        for unique_id, source in self._resources.items():
+            if source.resource_type == "source" and (reads := self._needs.freshness(unique_id)):
+                name = f"freshness.{unique_id.removeprefix('source.')}"
+                yield Node(id=name, type="test", owner=self._owner_of(source), reads=tuple(reads))
+        for unique_id, test in self._unit_tests.items():
+            if (test.config or _NO_CONFIG).enabled is not False:
+                test.resource_type = "test"
+                reads = list(self._needs.fixtures(test))
+                yield Node(
+                    id=unique_id, type="test", owner=self._owner_of(test), reads=tuple(reads)
+                )
 
     def _table(self, resource: Resource) -> Name:
         table = resource.identifier or resource.alias or resource.name
@@ -153,11 +174,8 @@ class _Project:
 
     def _node(self, unique_id: str, resource: Resource) -> Node:
         kind, config = resource.resource_type, resource.config or _NO_CONFIG
-        parents = [
-            self.tables.get(parent) or result_of(parent)
-            for parent in dict.fromkeys(resource.parents)
-            if parent in self._resources
-        ]
+        known = [parent for parent in dict.fromkeys(resource.parents) if parent in self._resources]
+        parents = [self.tables.get(parent) or result_of(parent) for parent in known]
         sql = resource.compiled_code or resource.compiled_sql
         storage = _STORAGE.get(config.materialized or "", Storage.TABLE)
         query, caveat = None, ""
@@ -167,9 +185,11 @@ class _Project:
         elif kind == "exposure":
             reads, caveat = [Read(name, Reach.WHOLE) for name in parents], _EXPOSURE
         elif sql and sql.strip() and resource.language != "python":
-            reads = [Read(name, Reach.AS_ITS_SQL_SAYS) for name in parents]
-            # A hook is seldom a SELECT; it counts only for the tables that it declares.
-            query = self._query(sql, resource, config) if parents or kind != "operation" else None
+            reads = [
+                Read(name, Reach.AS_ITS_SQL_SAYS, self._needs.batched_by(parent, config))
+                for parent, name in zip(known, parents, strict=True)
+            ]
+            query = self._query(sql, resource, config)
         else:
             uses, complete = _tested_columns(resource, config)
             reads = [
@@ -203,15 +223,22 @@ class _Project:
             renamed = config.snapshot_meta_column_names
             bookkeeping = _named(_SNAPSHOT_COLUMNS, list(renamed.values()) if renamed else None)
         elif config.materialized == "incremental":
-            keys = _named(config.unique_key)
+            batches = config.event_time if config.incremental_strategy == "microbatch" else None
+            keys = _named(config.unique_key, batches)
             if config.on_schema_change == "fail":
                 no_loss = no_gain = "on_schema_change is fail"
             elif config.on_schema_change in (None, "ignore"):
                 no_loss = "its incremental table still has it"
         if isinstance(config.contract, Contract) and config.contract.enforced:
             no_loss = no_gain = "its contract is enforced"
+        hooks = self._needs.hooks(resource, config, sql)
+        if self._family == "bigquery" and _DEFINITIONS.fullmatch(str(config.sql_header)):
+            # The header defines variables and functions for the query itself.
+            sql, hooks = f"{hooks[0].sql.rstrip().removesuffix(';')};\n{sql}", hooks[1:]
         return Query(
             sql=sql,
+            program=Program() if resource.resource_type == "operation" else None,
+            hooks=hooks,
             engine=self._dialect.engine,
             template=resource.raw_code or "",
             inlined=self._inlined(resource) if self._ephemeral else (),

@@ -30,6 +30,14 @@ class Config(Struct, gc=False):
     contract: Contract | bool | None = None
     where: Any = None
     snapshot_meta_column_names: Any = None
+    incremental_strategy: Any = None
+    event_time: Any = None
+    sql_header: Any = None
+    pre_hook: Any = field(default=None, name="pre-hook")
+    post_hook: Any = field(default=None, name="post-hook")
+    freshness: Any = None
+    loaded_at_field: Any = None
+    loaded_at_query: Any = None
 
 
 class TestMetadata(Struct, gc=False):
@@ -66,6 +74,14 @@ class Resource(Struct, gc=False):
     owner: Any = None
     label: str | None = None
     url: str | None = None
+    # Sources. Newer versions of dbt keep the last three in `config` too.
+    source_name: str | None = None
+    freshness: Any = None
+    loaded_at_field: Any = None
+    loaded_at_query: Any = None
+    # Unit tests.
+    given: Any = None
+    expect: Any = None
     # Tests.
     column_name: str | None = None
     attached_node: str | None = None
@@ -94,6 +110,7 @@ class Manifest(Struct):
     semantic_models: Section = None
     saved_queries: Section = None
     functions: Section = None
+    unit_tests: Section = None
     groups: Section = None
 
 

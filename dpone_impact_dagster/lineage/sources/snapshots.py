@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.lineage.names import Name, Namer, result_of
 from dpone_impact_dagster.lineage.nodes import Evidence, Node, Query, Reach, Read, Storage, Use
+from dpone_impact_dagster.lineage.sources.database_objects import DatabaseObjects
 from dpone_impact_dagster.lineage.sources.files import Unreadable, parse_json, read_evidence
 from dpone_impact_dagster.lineage.sources.twins import Twins
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
@@ -32,6 +35,10 @@ def add(snapshot: Snapshot, known: Mapping[str, Node], evidence: Evidence, namer
     reader = _Dependents(snapshot, known, namer)
     evidence.snapshot = snapshot
     evidence.nodes = [reader.node(dependent) for dependent in snapshot.dependents]
+    if evidence.source == "database" and snapshot.engine == "postgres":
+        evidence.roles = {node.id: node.owner for node in evidence.nodes if node.owner}
+        evidence.nodes = [replace(node, owner=None) for node in evidence.nodes]
+    evidence.nodes += DatabaseObjects(snapshot, reader.name).nodes()
     for node in evidence.nodes:
         evidence.tables.update(dict.fromkeys([*node.writes, *(one.table for one in node.reads)]))
     for table in snapshot.tables:

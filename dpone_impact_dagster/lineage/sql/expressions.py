@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from dpone_impact_dagster.dialects.names import split_name
-from dpone_impact_dagster.lineage.sql import stars
+from dpone_impact_dagster.lineage.sql import stars, structs
 from dpone_impact_dagster.lineage.sql.relations import Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import BARE_WORDS, RANKS, Scope
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import (
@@ -83,7 +83,10 @@ def _dot(node: exp.Dot, scope: Scope, verb: str) -> Taint | None:
     if path := stars.path_of(node, scope):
         return scope.column(path, verb, node)
     if not isinstance(node.expression, exp.Func):
-        return None
+        taint = _arguments(node, scope, verb)
+        struct = Field("", taint, members=structs.members_of(node.this, scope) if taint else ())
+        member = struct.member([node.expression.name])
+        return taint if member is struct else scope.walk.trail.name([member], verb)
     # `name.lower()` calls a function on a column; `schema.function()` looks the same.
     parts, base = [], node.this
     while isinstance(base, exp.Dot) and isinstance(base.expression, exp.Identifier):
@@ -163,6 +166,8 @@ def _function(node: exp.Anonymous, scope: Scope, verb: str) -> Taint | None:
     name = node.name.lower()
     if computes_a_name(node):
         return _unfollowed(node, scope, verb)
+    if own := scope.walk.functions.get(name):
+        return own | _arguments(node, scope, verb)
     if SET_RETURNING.fullmatch(name):
         return _set_returning(node, scope, verb)
     if scope.walk.family == "clickhouse" and _LOOKUP.fullmatch(name) and node.expressions:

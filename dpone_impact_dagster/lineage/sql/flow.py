@@ -9,7 +9,16 @@ from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.lineage.names import Name, family
 from dpone_impact_dagster.lineage.nodes import Query
-from dpone_impact_dagster.lineage.sql import expressions, joins, pivots, projections, stars
+from dpone_impact_dagster.lineage.routines import Routines
+from dpone_impact_dagster.lineage.sql import (
+    expressions,
+    joins,
+    pivots,
+    preambles,
+    projections,
+    stars,
+    writes,
+)
 from dpone_impact_dagster.lineage.sql.parsing import TOO_DEEP, Parsed
 from dpone_impact_dagster.lineage.sql.relations import UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import (
@@ -42,20 +51,50 @@ _MAX_SELECTS, _MAX_COLUMNS = 20_000, 20_000
 
 
 class Flow:
-    def __init__(self, query: Query, read: Callable[[TableName | Name], Relation]) -> None:
+    def __init__(
+        self, query: Query, read: Callable[[TableName | Name], Relation], routines: Routines
+    ) -> None:
         self.dialect = dialect_for(query.engine)
         self.family = family(self.dialect.engine)
         self.trail = Trail()
-        self._read = read
+        self.read, self.routines = read, routines
+        self.functions: dict[str, Taint] = {}
         self._inlined: Mapping[str, Name] = dict(query.inlined)
         self._folds = self.dialect.case in ("lower", "upper")
         self._has_patterns = self.family == "duckdb" and "columns" in query.sql.lower()
         self._dropped: frozenset[str] = frozenset()
         self._selects = 0
+        self._may_write = False
 
     def result(self, parsed: Parsed) -> Relation:
-        scope, self._dropped = Scope(self), parsed.dropped - BARE_WORDS
+        return self._followed(parsed, Scope(self))
+
+    def statement(self, parsed: Parsed, scope: Scope) -> Relation:
+        """One statement of a program, which may also write or make a table."""
+        self._may_write = True
+        tree = parsed.tree
+        if isinstance(tree, exp.Create) and tree.args.get("kind") in ("TABLE", "VIEW"):
+            if not tree.expression:
+                return Relation()
+            made = self._followed(parsed._replace(tree=tree.expression), scope)
+            if (table := tree.find(exp.Table)) and not table.db:
+                scope.ctes = scope.ctes | {table.name.lower(): made}
+            return made
+        if not isinstance(tree, (*writes.WRITES, exp.Query, exp.Values)):
+            raise Unfollowed("has a statement that cannot be followed")
+        return self._followed(parsed, scope)
+
+    def calls(self, query: Query) -> list[Name]:
+        """The results of the database's own functions that the query calls."""
+        called, texts = self.routines.called_by(query.text, query.engine)
+        for parts in texts:
+            self.trail.doubt(self.table(parts).taint, "names a table to a function that builds SQL")
+        return called
+
+    def _followed(self, parsed: Parsed, scope: Scope) -> Relation:
+        self._dropped = parsed.dropped - BARE_WORDS
         try:
+            preambles.define(parsed.preamble, scope)
             return projections.with_unique_names(self.query(parsed.tree, scope), scope)
         except RecursionError:
             raise Unfollowed(TOO_DEEP) from None
@@ -68,7 +107,7 @@ class Flow:
 
     def table(self, parts: Sequence[str]) -> Relation:
         inlined = self._inlined.get(parts[0].lower()) if len(parts) == 1 else None
-        return self._read(inlined or table_of(parts))
+        return self.read(inlined or table_of(parts))
 
     def spelling(self, identifier: Expr) -> str:
         if not self._folds:
@@ -83,6 +122,8 @@ class Flow:
             outer = self._with(clause, outer)
         if isinstance(node, exp.Select):
             return self._select(node, outer)
+        if self._may_write and isinstance(node, writes.WRITES):
+            return writes.written(node, outer)
         if isinstance(node, exp.SetOperation):
             result = self._set_operation(node, outer)
         elif isinstance(node, exp.Subquery):

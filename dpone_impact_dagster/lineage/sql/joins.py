@@ -141,7 +141,7 @@ def renamed(relation: Relation, alias: Expr, scope: Scope) -> Relation:
 def _join(join: Expr, scope: Scope) -> None:
     walk, left, first = scope.walk, scope.row, len(scope.sources)
     if not isinstance(join, exp.Join):
-        scope.row = _side_by_side(left, read_source(join, scope))
+        scope.row = side_by_side(left, read_source(join, scope))
         return
     if join.kind == "ARRAY":
         arrays = union(walk.value(one, scope, "unnests") for one in join.iter_expressions())
@@ -157,7 +157,7 @@ def _join(join: Expr, scope: Scope) -> None:
     if join.method != "NATURAL":
         for key in keys:
             rows |= _key(left, key, scope, join) | _key(right, key, scope, join)
-    scope.row = _side_by_side(left, right)
+    scope.row = side_by_side(left, right)
     for clause in ("on", "match_condition"):
         rows |= walk.value(join.args[clause], scope, JOINS) if join.args.get(clause) else CLEAN
     rows |= scope.row.rows
@@ -179,7 +179,7 @@ def _key(side: Relation, name: str, scope: Scope, join: Expr) -> Taint:
     return alone.column([name], JOINS, join)
 
 
-def _side_by_side(left: Relation, right: Relation) -> Relation:
+def side_by_side(left: Relation, right: Relation) -> Relation:
     return Relation(
         left.fields + right.fields,
         left.rows | right.rows,

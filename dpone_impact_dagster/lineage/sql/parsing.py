@@ -41,6 +41,8 @@ class Parsed(NamedTuple):
     tree: Expr
     # Names that are in the text and not in the tree, in lower case.
     dropped: frozenset[str]
+    # The statements before the last, in a BigQuery script.
+    preamble: tuple[Expr, ...] = ()
 
 
 def parse(sql: str, engine: str) -> Parsed:
@@ -61,9 +63,9 @@ def parse(sql: str, engine: str) -> Parsed:
         # sqlglot's function builders raise whatever odd arguments lead to.
         raise Unfollowed("cannot be parsed") from None
     statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
-    if len(statements) != 1:
+    if not statements or (statements[1:] and dialect_for(engine).engine != "bigquery"):
         raise Unfollowed("is not a single SELECT")
-    return Parsed(statements[0], _dropped(tokens, statements[0]))
+    return Parsed(statements[-1], _dropped(tokens, statements), tuple(statements[:-1]))
 
 
 def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
@@ -85,14 +87,16 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
         return result.result()
 
 
-def _dropped(tokens: list[Token], tree: Expr) -> frozenset[str]:
+def _dropped(tokens: list[Token], trees: list[Expr]) -> frozenset[str]:
     """sqlglot drops the arguments that it does not expect, such as a time zone or a limit."""
     written = Counter(
         token.text.lower()
         for token, following in pairwise(tokens)
         if token.token_type in _NAMES and following.token_type is not TokenType.L_PAREN
     )
-    kept = Counter([node.name.lower() for node in tree.find_all(*_HOLDERS_OF_NAMES)])
+    kept = Counter(
+        [one.name.lower() for tree in trees for one in tree.find_all(*_HOLDERS_OF_NAMES)]
+    )
     if not (suspects := {name for name, count in written.items() if count > kept[name]}):
         return frozenset()
     # A word that follows another is syntax, as in NULLS LAST.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from sqlglot import exp
 
-from dpone_impact_dagster.lineage.sql import stars
+from dpone_impact_dagster.lineage.sql import stars, structs
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import GROUPS, SELECTS, Scope
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
@@ -109,6 +109,8 @@ def _fields_of(item: Expr, scope: Scope) -> list[Field]:
         if path and walk.family == "spark" and _REGEX_NAME.search(path[-1]):
             raise Unfollowed("picks columns by a quoted regular expression")
         fields = [Field(_own_name(path, scope), walk.value(item, scope, SELECTS))]
+    if fields[0].values and (members := structs.members_of(body, scope)):
+        fields = [replace(fields[0], members=members)]
     spreads = isinstance(body, exp.Explode | exp.Unnest | exp.Inline) or (
         isinstance(body, exp.Anonymous) and body.name.lower() in _SPREADING
     )
@@ -142,7 +144,7 @@ def _for_each_column(item: Expr, pattern: Expr, scope: Scope) -> Relation:
     taint = scope.walk.value(rest, scope, SELECTS)
     scope.fanout |= outside | (shown.taint if item.find(exp.Explode, exp.Unnest) else CLEAN)
     return shown.with_fields(
-        replace(field, name=_renamed(field, item.alias, pattern.this)).tainted(taint)
+        replace(field, name=_renamed(field, item.alias, pattern.this), members=()).tainted(taint)
         for field in shown.fields
     )
 

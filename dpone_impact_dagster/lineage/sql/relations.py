@@ -19,6 +19,8 @@ class Field(Struct, frozen=True, gc=False):
     values: Taint = CLEAN
     gone: Taint = CLEAN
     added: Taint = CLEAN
+    # Of a struct, where they are known. `values` holds all that is on any of them.
+    members: tuple["Field", ...] = ()
 
     @property
     def taint(self) -> Taint:
@@ -29,7 +31,18 @@ class Field(Struct, frozen=True, gc=False):
         return self.name in (UNNAMED, UNLISTED)
 
     def tainted(self, taint: Taint) -> "Field":
-        return replace(self, values=self.values | taint) if taint else self
+        if not taint:
+            return self
+        members = tuple(member.tainted(taint) for member in self.members)
+        return Field(self.name, self.values | taint, self.gone, self.added, members)
+
+    def member(self, path: Sequence[str]) -> "Field":
+        """The part of it that a path leads to, as far as that is known."""
+        if not (path and self.members) or self.gone or self.added:
+            return self
+        inside = Relation(self.members)
+        found = inside.named(path[0]) or inside.wild
+        return found[0].member(path[1:]) if len(found) == 1 else self
 
 
 class Relation(Struct, frozen=True, dict=True):
@@ -58,6 +71,8 @@ class Relation(Struct, frozen=True, dict=True):
         for length in range(len(path), 1, -1):
             if found := self.named(".".join(path[:length])):
                 return found
+        if path[1:] and (structs := self.named(path[0])):
+            return [struct.member(path[1:]) for struct in structs]
         return self.named(path[0]) or self._renamed_by_engine(path[0])
 
     def _renamed_by_engine(self, name: str) -> Sequence[Field]:
@@ -169,5 +184,23 @@ def _harm(fields: list[Field], mark: Mark) -> None:
         whole = [len(fields) - 1]
     for at in whole or structs:
         field = fields[at]
-        goes = mark.harm is Harm.GONE and bool(whole)
-        fields[at] = replace(field, gone=field.gone | taint) if goes else field.tainted(taint)
+        if not whole:
+            fields[at] = _harmed_within(field, column[len(field.name) + 1 :], mark)
+        elif mark.harm is Harm.GONE:
+            fields[at] = replace(field, gone=field.gone | taint)
+        else:
+            fields[at] = field.tainted(taint)
+
+
+def _harmed_within(struct: Field, path: str, mark: Mark) -> Field:
+    """A catalog lists no members, so the harmed one is set apart from all the others."""
+    taint, (name, _, deeper) = frozenset({mark}), path.partition(".")
+    members = {one.name: one for one in struct.members or (Field(UNLISTED, struct.values),)}
+    member = members.get(name) or Field(name, members[UNLISTED].values)
+    if deeper:
+        members[name] = _harmed_within(member, deeper, mark)
+    elif mark.harm is Harm.GONE:
+        members[name] = replace(member, gone=member.gone | taint)
+    else:
+        members[name] = member.tainted(taint)
+    return replace(struct, values=struct.values | taint, members=tuple(members.values()))

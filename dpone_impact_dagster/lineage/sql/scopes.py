@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from sqlglot import exp
 
 from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.lineage.routines import Routines
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, Field, Relation
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.sql.trail import Trail
@@ -31,6 +32,9 @@ class Walk(Protocol):
     dialect: Dialect
     family: str
     trail: Trail
+    routines: Routines
+    # The script's own temporary functions, each with what can change its result.
+    functions: dict[str, Taint]
 
     def query(self, node: Expr, outer: "Scope") -> Relation: ...
 

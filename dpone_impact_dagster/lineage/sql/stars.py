@@ -7,6 +7,7 @@ from fnmatch import translate
 from msgspec.structs import replace
 from sqlglot import exp
 
+from dpone_impact_dagster.lineage.sql import structs
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED, Field, Relation
 from dpone_impact_dagster.lineage.sql.scopes import SELECTS, Scope
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
@@ -78,12 +79,15 @@ def at_position(relation: Relation, number: int, scope: Scope, verb: str) -> Tai
 
 
 def _qualified(path: list[str], node: Expr, scope: Scope) -> Relation:
-    table = next(scope.relations(path), None)
-    return table or Relation((Field(UNLISTED, scope.column(path, SELECTS, node)),))
+    if table := next(scope.relations(path), None):
+        return table
+    taint = scope.column(path, SELECTS, node)
+    return Relation(structs.members_at(path, scope) or (Field(UNLISTED, taint),))
 
 
 def _members(struct: Expr, scope: Scope) -> Relation:
-    return Relation((Field(UNLISTED, scope.walk.value(struct, scope, SELECTS)),))
+    taint = scope.walk.value(struct, scope, SELECTS)
+    return Relation(structs.members_of(struct, scope) or (Field(UNLISTED, taint),))
 
 
 def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
@@ -116,7 +120,7 @@ def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
         taint = scope.defining(item.alias, item.this)
         found = positions(item.args.get("alias") or item, "replaces", must_exist=strict)
         for at in found:
-            fields[at] = replace(fields[at], values=taint)
+            fields[at] = replace(fields[at], values=taint, members=())
         fields += [] if found else [Field(item.alias, taint)]
     for item in star.args.get("rename") or ():
         found = positions(item.this, "renames", must_exist=walk.family != "duckdb")

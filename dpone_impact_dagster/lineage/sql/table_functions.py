@@ -10,7 +10,7 @@ from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr, computes_a_n
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed, union
 from dpone_impact_dagster.model.tables import EVERY_TABLE
 
-# These read their arguments or files. Any other may be the user's own, and read anything.
+# These read their arguments or files. Any other can be the user's own, and read anything.
 _SELF_CONTAINED = re.compile(
     r"unnest|flatten|range|repeat\w*|generate\w*|generator|numbers\w*|zeros\w*|values|sequence"
     r"|\w*explode\w*|inline\w*|stack|jsonb?_\w+|openjson|regexp_\w+|\w*split\w*|\w+_to_table|each"
@@ -29,7 +29,9 @@ def result_of(node: Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
         return _clickhouse(name, call.expressions, scope), ()
     if computes_a_name(call):
         raise Unfollowed("computes the name of a table")
-    if isinstance(call, exp.Anonymous) and not _SELF_CONTAINED.fullmatch(name):
+    # What one of the database's own functions reads is followed through its body.
+    is_known = _SELF_CONTAINED.fullmatch(name) or name in scope.walk.routines
+    if isinstance(call, exp.Anonymous) and not is_known:
         raise Unfollowed(f"reads from the function {name}, which can read any table")
     is_stage = isinstance(call, exp.Var) and call.name.startswith("@")
     if not (isinstance(call, exp.Func | exp.Unnest | exp.Column) or is_stage):

@@ -44,6 +44,7 @@ class Assessment:
         self.outputs: dict[Name, set[Mark]] = {name: set() for name in node.outputs}
         # Why the node's SQL could not be followed.
         self.problem = ""
+        inputs = graph.minded(node, inputs)
         self._graph, self._node, self._inputs, self._cascading = graph, node, inputs, cascading
         marks = {mark for damage in inputs.values() for mark in damage}
         by_column = {mark for mark in marks if mark.harm not in TO_THE_TABLE}

@@ -58,7 +58,7 @@ def passed_by(
         if strangers and not field.added and field.name.lower() not in map(str.lower, listed):
             # The table has it under another name, as a view with a list of columns does.
             yield from (Passed(field.taint, Harm.VALUES, name) for name in strangers)
-        yield Passed(field.values | (CLEAN if reshaped else field.gone), Harm.VALUES, field.name)
+        yield from _values(field, field.name, reshaped=reshaped)
         if reshaped and (field.gone or field.added):
             yield Passed(field.gone, Harm.GONE, field.name)
             yield Passed(field.added, Harm.ADDED, field.name)
@@ -66,6 +66,18 @@ def passed_by(
                 yield Passed(field.added & result.shifts, Harm.ORDER)
     if reshaped:
         yield Passed(result.layout, Harm.ORDER)
+
+
+def _values(field: Field, name: str, *, reshaped: bool) -> Iterator[Passed]:
+    """A struct passes each member on by itself, as `column.member`."""
+    yield Passed(CLEAN if reshaped else field.gone, Harm.VALUES, name)
+    if not field.members:
+        yield Passed(field.values, Harm.VALUES, name)
+    for member in field.members:
+        path = name if member.is_wild else f"{name}.{member.name}"
+        yield from _values(member, path, reshaped=reshaped)
+        yield Passed(member.added, Harm.VALUES, path)
+        yield Passed(member.gone if reshaped else CLEAN, Harm.GONE, path)
 
 
 def _unnamed(field: Field, strangers: Sequence[str], *, reshaped: bool) -> Iterator[Passed]:

@@ -44,14 +44,16 @@ _IN_DOUBT = "the effect on it, or on something that it reads, could not be worke
 
 def blast_radius(graph: Graph, changes: Sequence[Change], default_schema: str = "") -> BlastRadius:
     """Follow each change to every consumer that it reaches."""
-    subjects, assumed = [], set()
+    subjects, carried, assumed = [], [], set()
     for cause, change in enumerate(changes):
         if table := change.table or _any_table(change):
             names, doubt = meanings(graph, table, default_schema)
             subjects += [_Subject(cause, change, name, str(table)) for name in names]
             if doubt and change.hazard is not Hazard.NONE:
                 assumed.add(doubt)
-    radius = _Trace(graph, subjects).result()
+        for other, further in graph.carried(change):
+            carried.append(_Subject(cause, further, graph.name_of(other), str(other)))
+    radius = _Trace(graph, subjects, carried).result()
     return replace(radius, notices=(*sorted(assumed), *radius.notices))
 
 
@@ -104,8 +106,12 @@ class _Subject(NamedTuple):
 
 
 class _Trace:
-    def __init__(self, graph: Graph, subjects: Sequence[_Subject]) -> None:
-        self._graph, self._subjects = graph, subjects
+    def __init__(
+        self, graph: Graph, named: Sequence[_Subject], carried: Sequence[_Subject] = ()
+    ) -> None:
+        """`carried` are the tables that the engine carries a change on to."""
+        subjects = [*named, *carried]
+        self._graph, self._named, self._subjects = graph, named, subjects
         self._downstream = Downstream(graph, {subject.name for subject in subjects})
         self._damage: dict[Name, set[Mark]] = {}
         # In the order in which they were first reached.
@@ -146,7 +152,7 @@ class _Trace:
     def result(self) -> BlastRadius:
         graph = self._graph
         consumers = sorted(self._consumers(), key=lambda consumer: consumer.id)
-        harmed = {s.name: s.label for s in self._subjects if s.change.hazard is not Hazard.NONE}
+        harmed = {s.name: s.label for s in self._named if s.change.hazard is not Hazard.NONE}
         gaps = {gap for source in graph.evidence for gap in source.gaps}
         nodes = {
             s.label: radius_types.Node(id=s.label, node_type="dataset") for s in self._subjects

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import Any, Literal, get_args
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.model.snapshots import (
     COMPLETE,
     Binding,
@@ -31,7 +33,9 @@ from dpone_impact_dagster.targets.catalog import (
     size,
     tables_from,
 )
+from dpone_impact_dagster.targets.errors import SqlError
 from dpone_impact_dagster.targets.postgres import catalog_queries as queries
+from dpone_impact_dagster.targets.postgres.query_log import logged_readers
 from dpone_impact_dagster.targets.target import Target
 
 RELATIONS = queries.RELATIONS
@@ -51,13 +55,19 @@ _RULE_EVENTS: dict[str, Write] = {"2": "update", "3": "insert", "4": "delete"}
 _PARSED_BODIES_SINCE = 140000
 
 
-def read_snapshot(target: Target) -> Snapshot:
+def read_snapshot(target: Target, query_log: bool = False) -> Snapshot:
     with target.transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
         # With no search path, a view's SQL spells out the schema of every table.
         target.execute("SET LOCAL search_path = pg_catalog")
         # Compiling these queries would take longer than running them.
         target.execute("SET LOCAL jit = off")
-        return _Catalog(target).snapshot()
+        snapshot = _Catalog(target).snapshot()
+    if not query_log:
+        return snapshot
+    try:
+        return replace(snapshot, query_log=logged_readers(target, snapshot.tables))
+    except SqlError as error:
+        return replace(snapshot, query_log_problem=str(error))
 
 
 class _Catalog:

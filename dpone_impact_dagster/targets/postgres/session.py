@@ -293,4 +293,4 @@ class PostgresTarget(Target):
         return PostgresWitness(self)
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
-        return read_snapshot(self)
+        return read_snapshot(self, query_log)
