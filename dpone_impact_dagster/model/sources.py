@@ -1,9 +1,9 @@
 """The `sources` block of `schema_impact`: where the evidence of consumers is."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from dpone_impact_dagster.model.settings import YES_OR_NO, Settings
 
@@ -19,7 +19,15 @@ class DeclaredConsumer(Settings):
     owner: str | None = None
     label: str | None = None
     url: str | None = None
-    reads: tuple[DeclaredRead, ...]
+    reads: tuple[DeclaredRead, ...] = ()
+    # A SELECT, which is traced as a model's is.
+    sql: str | None = None
+
+    @model_validator(mode="after")
+    def _says_what_it_reads(self) -> Self:
+        if "reads" not in self.model_fields_set and not (self.sql or "").strip():
+            raise ValueError(f"{self.id} needs `reads`, or its `sql`")
+        return self
 
 
 class Manual(Settings):

@@ -29,6 +29,7 @@ from dpone_impact_dagster.lineage.sources.dbt_artifacts import (
     Manifest,
     Resource,
 )
+from dpone_impact_dagster.lineage.sources.dbt_exposures import exposure
 from dpone_impact_dagster.lineage.sources.dbt_mesh import joined
 from dpone_impact_dagster.lineage.sources.dbt_needs import Needs
 from dpone_impact_dagster.lineage.sources.dbt_semantics import SemanticLayer
@@ -40,7 +41,6 @@ Columns = dict[str, Callable[[], tuple[str, ...]]]
 
 _NOT_COMPILED = "it has no compiled SQL; use the manifest of `dbt compile` or `dbt docs generate`"
 _PYTHON = "it is a Python model; its columns cannot be followed"
-_EXPOSURE = "an exposure names no columns; declare them under sources.manual"
 _NO_CONFIG = Config()
 # A header with no template in it.
 _DEFINITIONS = re.compile(r"(?is)\s*(declare|create\s+temp\w*\s+function)\b(?!.*\{[{%]).*")
@@ -183,7 +183,11 @@ class _Project:
             reads = self._semantics.reads(resource, parents)
             storage = Storage.LIVE_COLUMNS if kind == "semantic_model" else Storage.LIVE
         elif kind == "exposure":
-            reads, caveat = [Read(name, Reach.WHOLE) for name in parents], _EXPOSURE
+            known = (key for key in resource.parents if key in self._resources)
+            names = {self.tables.get(k) or result_of(k): self._resources[k].name for k in known}
+            reads, query, caveat = exposure(
+                [config.meta, resource.meta], names, self._dialect.engine
+            )
         elif sql and sql.strip() and resource.language != "python":
             reads = [
                 Read(name, Reach.AS_ITS_SQL_SAYS, self._needs.batched_by(parent, config))

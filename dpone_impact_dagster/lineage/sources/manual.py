@@ -1,13 +1,13 @@
 """Consumers that people declare under `sources.manual`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from dpone_impact_dagster.dialects.names import split_name
-from dpone_impact_dagster.lineage.names import Namer, result_of
-from dpone_impact_dagster.lineage.nodes import Evidence, Node, Reach, Read, Use
+from dpone_impact_dagster.lineage.names import Name, Namer, result_of
+from dpone_impact_dagster.lineage.nodes import Evidence, Node, Query, Reach, Read, Use
 from dpone_impact_dagster.model.sources import Manual
 
-_NO_COLUMNS = "a manual entry lists no columns; add `columns` to its `reads`"
+_NO_COLUMNS = "a manual entry lists no columns; add `columns` to its `reads`, or give its `sql`"
 
 
 def read(manual: Manual, known: Mapping[str, Node], evidence: Evidence, namer: Namer) -> None:
@@ -22,9 +22,7 @@ def read(manual: Manual, known: Mapping[str, Node], evidence: Evidence, namer: N
                 names += known[entry.dataset].outputs
             elif entry.dataset in declared and entry.dataset != consumer.id:
                 names.append(result_of(entry.dataset))
-            uses = tuple(Use(".".join(split_name(c))) for c in entry.columns if c != "*")
-            reach = Reach.NOTHING if uses and "*" not in entry.columns else Reach.NAMES_ALL
-            reads += (Read(name, reach, uses) for name in names)
+            reads += (named_read(name, entry.columns) for name in names)
             evidence.tables[names[0]] = None
         caveat = _NO_COLUMNS if any(one.reach is Reach.NAMES_ALL for one in reads) else ""
         evidence.nodes.append(
@@ -35,6 +33,14 @@ def read(manual: Manual, known: Mapping[str, Node], evidence: Evidence, namer: N
                 label=consumer.label,
                 url=consumer.url,
                 reads=tuple(reads),
+                query=Query(sql=consumer.sql, engine=namer.engine) if consumer.sql else None,
                 caveat=caveat,
             )
         )
+
+
+def named_read(table: Name, columns: Sequence[str], rest: Reach = Reach.NOTHING) -> Read:
+    """A read of these columns. With a star, or with none and no SQL to say more, of them all."""
+    uses = tuple(Use(".".join(split_name(column))) for column in columns if column != "*")
+    is_all = "*" in columns or (not uses and rest is Reach.NOTHING)
+    return Read(table, Reach.NAMES_ALL if is_all else rest, uses)
