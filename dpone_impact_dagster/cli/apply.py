@@ -5,6 +5,7 @@ from textwrap import shorten
 from typing import Annotated, NoReturn
 
 import typer
+from msgspec import to_builtins
 
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.opening import hints, opened
@@ -19,7 +20,7 @@ from dpone_impact_dagster.report.results import (
     rehearsal_document,
     rehearsal_page,
 )
-from dpone_impact_dagster.report.review import consumers_listing
+from dpone_impact_dagster.report.review import consumers_listing, impact_blocks
 
 _EXIT_CODES = {"blocked": 2, "outcome_unknown": 2, "failed": 1}
 
@@ -58,6 +59,7 @@ def rollback(
     migration: flag.Named = None,
     pack: flag.Pack = None,
     manifest: flag.Manifest = None,
+    approvals: flag.Approvals = None,
     target_connection: flag.TargetConnection = None,
     execute: flag.Execute = False,
     by: flag.Operator = None,
@@ -66,14 +68,23 @@ def rollback(
     format: flag.As = Format.TEXT,
     output: flag.OutputFile = None,
 ) -> None:
-    """Run a migration's own rollback, while that is still possible."""
+    """Plan and judge a migration's own rollback, and run it while that is still possible."""
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
         gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
-        finish(
-            out, "rollback", gate.records.roll_back(proposal, flag.operator(by), execute=execute)
+        refuse_to_overwrite(output, *approvals or ())
+        outcome, review = gate.rollbacks.run(
+            proposal, flag.operator(by), execute=execute, approval_files=approvals or ()
         )
+        if review is None:
+            finish(out, "rollback", outcome)
+        more = impact_blocks(review.plan)
+        if review.verdict.blockers:
+            more.append(Notes("Next", gate.briefings.choices(review.proposal, review.plan).lines()))
+        document = {**outcome_document(outcome, "rollback"), "plan": to_builtins(review.plan)}
+        out.show(document, lambda: outcome_page(outcome, more))
+    raise typer.Exit(_EXIT_CODES.get(outcome.status, 0))
 
 
 def rehearse(

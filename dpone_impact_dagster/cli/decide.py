@@ -37,6 +37,7 @@ def approve(
     by: flag.By,
     migration: flag.Named = None,
     pack: flag.Pack = None,
+    rollback: flag.Rollback = False,
     dbt_base: flag.DbtBase = None,
     dbt_head: flag.DbtHead = None,
     plan_id: Annotated[
@@ -75,9 +76,9 @@ def approve(
 ) -> None:
     """Approve the plan that you reviewed, and no other."""
     with Output(format) as out:
-        name = Asked(migration, pack, dbt_base, dbt_head)
+        name = Asked(migration, pack, dbt_base, dbt_head, rollback)
         gate, proposal, handed = _opened(name, impact, environment, manifest, engine, output)
-        if not (gate.project.declared or (handed and output)):
+        if not (gate.project.declared or ((handed or (rollback and plan_id)) and output)):
             raise InputError("Outside a project, approve needs --impact and --output.")
         refuse_to_overwrite(output, sign)
         terms = Terms(
@@ -111,6 +112,7 @@ def _responder(kind: ResponseKind, name: str, summary: str) -> Callable[..., Non
         by: flag.By,
         migration: flag.Named = None,
         pack: flag.Pack = None,
+        rollback: flag.Rollback = False,
         dbt_base: flag.DbtBase = None,
         dbt_head: flag.DbtHead = None,
         reason: flag.Reason = "",
@@ -122,7 +124,7 @@ def _responder(kind: ResponseKind, name: str, summary: str) -> Callable[..., Non
         output: flag.OutputFile = None,
     ) -> None:
         with Output(format, output) as out:
-            given = Asked(migration, pack, dbt_base, dbt_head)
+            given = Asked(migration, pack, dbt_base, dbt_head, rollback)
             gate, proposal, _ = _opened(given, impact, environment, manifest, engine, output)
             response, doubts = gate.respond(proposal, kind, by, reason)
             notes = [doubt.message for doubt in doubts]

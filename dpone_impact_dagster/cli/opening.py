@@ -18,6 +18,7 @@ class Asked(NamedTuple):
     pack: str | None
     dbt_base: Path | None = None
     dbt_head: Path | None = None
+    rollback: bool = False
 
 
 def project_near(path: str | Path | None, environment: str | None) -> Project:
@@ -60,10 +61,12 @@ def _opened_as_asked(
 ) -> tuple[Gate, Proposal]:
     if asked.dbt_head and not asked.dbt_base:
         raise InputError("--dbt-head needs --dbt-base, the manifest to compare it with.")
+    if asked.rollback and asked.dbt_base:
+        raise InputError("--rollback is for a migration, and takes no --dbt-base.")
     if asked.named or asked.pack or not asked.dbt_base:
         gate, migration = opened(the_migration(asked.named, asked.pack), environment, known, output)
         if not asked.dbt_base:
-            return gate, migration
+            return gate, gate.rollbacks.proposal(migration) if asked.rollback else migration
         proposal = gate.dbt.between(asked.dbt_base, asked.dbt_head, known, migration)
     else:
         gate = gate_near(asked.dbt_head, environment)

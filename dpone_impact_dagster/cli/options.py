@@ -54,6 +54,7 @@ Operator = Annotated[
 Reason = Annotated[
     str, Option(metavar="TEXT", help="Why; it is kept in the history.", show_default=False)
 ]
+Rollback = Annotated[bool, Option("--rollback", help="Decide on the migration's rollback instead.")]
 Execute = Annotated[bool, Option("--execute", help="Really run it. Otherwise it is a dry run.")]
 As = Annotated[Format, Option("--format", case_sensitive=False, help="html is for plan and gate.")]
 OutputFile = Annotated[

@@ -103,6 +103,6 @@ class Attempt:
             raise Refusal(*why, transient=not (verdict.blockers or unreleased))
         if self.request.execute and starts:
             self.start(self.review)
-        proposal = self.executor.proposal
+        proposal = self.review.proposal
         self._overreach = Overreach(proposal, plan, verdict.through_phase, self.assess)
         return authorization(plan, proposal.policy, verdict)

@@ -11,7 +11,7 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.gate.authorship import authorship
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
-from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposal import ROLLBACK_SUFFIX, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.rules import last_rehearsal
 from dpone_impact_dagster.impact.plan import Plan
@@ -47,7 +47,8 @@ class Briefings:
         project = self.project
         is_asked = proposal.policy.enforced and (plan.required_approvals or plan.required_owners)
         choices = self._links(plan)
-        if project.declared and not proposal.dbt and self.proposals.is_finished(proposal.file):
+        is_the_file = not (proposal.dbt or proposal.is_rollback)
+        if project.declared and is_the_file and self.proposals.is_finished(proposal.file):
             return Choices(review_link=choices.review_link, finished=bool(is_asked))
         if not proposal.policy.enforced:
             return Choices(review_link=choices.review_link)
@@ -61,7 +62,9 @@ class Briefings:
         if proposal.policy.approval.allowed_signers:
             terms += ["--sign", "KEY"]
             choices = replace(choices, approve_link="")
-        if not project.declared:
+        if proposal.is_rollback and not project.declared:
+            terms += ["--output", "approval.yaml"]
+        elif not project.declared:
             terms += ["--impact", str(saved or "impact.json"), "--output", "approval.yaml"]
             save = _command("plan", *which, "--format", "json", "--output", "impact.json")
             choices = replace(choices, save="" if saved else save)
@@ -70,10 +73,12 @@ class Briefings:
     def _arguments(self, proposal: Proposal) -> list[str]:
         """What names this proposal to a command."""
         project, file = self.project, proposal.file
-        known = project.migrations().get(proposal.name) if project.declared else None
+        known = project.migrations().get(file.name) if project.declared else None
         # A name works from any folder of the project, and on any checkout of it.
         is_named = known and known.path.resolve() == file.path.resolve() and file.name[0] != "-"
         which = [file.name] if is_named else ["--pack", os.path.relpath(file.path)]
+        if proposal.is_rollback:
+            which.append("--rollback")
         if proposal.dbt:
             base, head = map(os.path.relpath, (proposal.dbt.base_path, proposal.dbt.head_path))
             manifests = ["--dbt-base", base, "--dbt-head", head]
@@ -90,7 +95,7 @@ class Briefings:
 
     def _links(self, plan: Plan) -> Choices:
         """Outside Dagster there are none until it has made this very plan."""
-        if not (base := self.project.dagster_url):
+        if not (base := self.project.dagster_url) or plan.migration.endswith(ROLLBACK_SUFFIX):
             return Choices()
         pages = self.orchestrator.pages(plan)
         paths = [pages.get(key) for key in ("review_page", "approval_form", "rejection_form")]

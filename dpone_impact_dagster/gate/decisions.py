@@ -61,6 +61,8 @@ class Decisions:
             raise Refusal(Code.NOT_REVIEWED.finding(migration=proposal.name))
 
     def too_late(self, proposal: Proposal, verb: str) -> Finding | None:
+        if proposal.is_rollback:
+            return None
         stage = self._proposals.status(proposal).stage
         is_applied_by_name = proposal.file.is_script and self._proposals.is_finished(proposal.file)
         if not (stage.finished or proposal.is_past or is_applied_by_name):

@@ -34,7 +34,7 @@ class Notices:
             self._tell(proposal, plan, "emergency", f"{approval.approved_by}: {approval.reason}")
 
     def ended(self, proposal: Proposal, plan: Plan, outcome: Outcome) -> None:
-        if outcome.status == "applied":
+        if outcome.status in ("applied", "rolled_back"):
             self._tell(proposal, plan, "applied")
         elif outcome.status in ("failed", "outcome_unknown"):
             self._tell(proposal, plan, "failed", sentences(outcome.blockers))

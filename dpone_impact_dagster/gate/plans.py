@@ -1,5 +1,7 @@
 """Planning a proposal against the evidence as it is now, and keeping the plan."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -50,13 +52,22 @@ class Planner:
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:
         """For a change that the plan lacks: the policy that guards its table, and its reach."""
-        project, engine, policy = self._project, proposal.migration.engine, proposal.policy
-        loading = [m for m in project.manifests if change.table and m.loads(engine, change.table)]
-        if loading or project.defaults is not None:
-            its_own = project.policy(*loading) if loading else project.policy(None)
-            policy = Floor.of(policy).applied_to(its_own)
-        graph = self._sources.graph(policy.sources, proposal.target, proposal.manifest)
-        return policy, lineage.blast_radius(graph, [change])
+        guarded = replace(proposal, policy=self.policy_for(proposal, [change]))
+        return guarded.policy, self.reach(guarded, [change])
+
+    def policy_for(self, proposal: Proposal, more: Sequence[Change]) -> Policy:
+        """The proposal's own, or a stricter one if these changes touch other tables."""
+        project, engine = self._project, proposal.migration.engine
+        others = {c.table for c in more if c.table} - {c.table for c in proposal.changes}
+        loading = [m for m in project.manifests if any(m.loads(engine, t) for t in others)]
+        if not (loading or (others and project.defaults is not None)):
+            return proposal.policy
+        theirs = project.policy(*loading) if loading else project.policy(None)
+        return Floor.of(proposal.policy).applied_to(theirs)
+
+    def reach(self, proposal: Proposal, changes: Sequence[Change]) -> BlastRadius:
+        graph = self._sources.graph(proposal.policy.sources, proposal.target, proposal.manifest)
+        return lineage.blast_radius(graph, changes)
 
     def publish(self, proposal: Proposal, plan: Plan) -> None:
         """Save a plan, and note it in the history unless it is the one noted last."""

@@ -36,6 +36,8 @@ class Hints(Struct, frozen=True, kw_only=True):
 
 
 NO_HINTS = Hints()
+# No migration's name ends so, since `x.rollback.sql` is taken for an undo file.
+ROLLBACK_SUFFIX = ".rollback"
 
 
 class Proposal(Struct, frozen=True, kw_only=True, dict=True):
@@ -49,6 +51,8 @@ class Proposal(Struct, frozen=True, kw_only=True, dict=True):
     advice: tuple[str, ...] = ()
     # It is in force or superseded, whatever the history says under this name.
     is_past: bool = False
+    # It undoes the migration in `file`.
+    is_rollback: bool = False
     # For a change to dbt models: the two manifests, and the migration that comes with them.
     dbt: "DbtChange | None" = None
     alongside: "Proposal | None" = None

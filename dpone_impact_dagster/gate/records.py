@@ -1,4 +1,4 @@
-"""What a person tells the gate has happened: baselines, abandoning, settling, rolling back."""
+"""What a person tells the gate has happened: baselines, abandoning and settling."""
 
 from pathlib import Path
 
@@ -69,11 +69,6 @@ class Records:
     def settle(self, proposal: Proposal, step: int | None, ran: bool, by: str) -> Outcome:
         executor = self._executor(proposal)
         return _kept(executor, executor.settle(step, ran, by))
-
-    def roll_back(self, proposal: Proposal, by: str, *, execute: bool) -> Outcome:
-        executor = self._executor(proposal)
-        outcome = executor.roll_back(by, execute=execute)
-        return _kept(executor, outcome) if execute else outcome
 
     def _executor(self, proposal: Proposal) -> Executor:
         return self._proposals.kind_of(proposal).executor(proposal)

@@ -86,6 +86,8 @@ class Rules:
         )
 
     def turn(self, case: Case) -> Circumstances:
+        if case.proposal.is_rollback:
+            return Circumstances()
         return Circumstances(holds=tuple(self.holds(case.proposal, case.ledger_stage)))
 
     def edited(self, proposal: Proposal) -> Finding | None:

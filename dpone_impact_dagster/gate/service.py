@@ -32,6 +32,7 @@ from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.records import Records
 from dpone_impact_dagster.gate.releases import Releases
+from dpone_impact_dagster.gate.rollbacks import Rollbacks
 from dpone_impact_dagster.gate.rules import Rules, last_rehearsal
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.gate.stamps import Stamps
@@ -88,6 +89,9 @@ class Gate:
         self.statuses = Statuses(project, history, orchestrator, proposals, rules)
         self.releases = Releases(history, orchestrator, proposals, approvals, self._judge)
         self.board = Board(project, history, proposals, self.statuses, self._judge, self.releases)
+        self.rollbacks = Rollbacks(
+            history, proposals, self._planner, self._notices, partial(self._review, observe=False)
+        )
         self.stamps = Stamps(
             project, history, proposals, sources, approvals, self.statuses, self.releases
         )

@@ -11,7 +11,7 @@ from dpone_impact_dagster.evidence.records import DECISIONS, RecordKind
 from dpone_impact_dagster.evidence.status import MigrationStatus, State, last_seen_as, status_of
 from dpone_impact_dagster.gate.decisions import unreviewed_emergencies
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
-from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposal import ROLLBACK_SUFFIX, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.rules import Rules
 from dpone_impact_dagster.impact.plan import codes
@@ -50,9 +50,8 @@ class Statuses:
         """The project's migrations in order, then the unfinished ones whose file is gone."""
         present = [self.named(name) for name in self._project.migrations()]
         renamed = {short(status.pack_id) for status in present}
-        gone = map(
-            self.named, sorted(set(self._history.migrations) - set(self._project.migrations()))
-        )
+        known = {name for name in self._history.migrations if not name.endswith(ROLLBACK_SUFFIX)}
+        gone = map(self.named, sorted(known - set(self._project.migrations())))
         return present + [s for s in gone if not (s.stage.finished or s.pack_id in renamed)]
 
     def deleted(self, name: str) -> MigrationStatus | None:

@@ -6,7 +6,7 @@ from dpone_impact_dagster import apply
 from dpone_impact_dagster.apply.cutover.cutover import MAX_REFILLS
 from dpone_impact_dagster.model.execution import Stage
 from tests import packs
-from tests.apply.shop import LATE_ROW, call, codes, ids, pack, rebuild_sql, run, said, script
+from tests.apply.shop import LATE_ROW, call, codes, ids, leave, pack, rebuild_sql, run, said, script
 
 
 @pytest.mark.parametrize("pause", ["backfill", "check"])
@@ -162,7 +162,9 @@ def test_merges_and_expiry_are_not_taken_for_lost_rows(clickhouse, layout):
 
 
 def roll_back(database, migration, execute=True):
-    return call(database, apply.rollback_migration, migration, by="bo", execute=execute)
+    return call(
+        database, apply.rollback_migration, migration, by="bo", authorize=leave, execute=execute
+    )
 
 
 def test_x11_a_rollback_really_runs_once_and_the_migration_can_follow_it(shop):

@@ -192,6 +192,8 @@ def test_an_apply_after_a_rollback_rebuilds_again(shop):
             dagster.settle()
             approve(dagster, "rename")
             assert jobs(dagster.settle()).count(("rebuild_impacted_job", True)) == 1
+            shop.cli("rollback", "rename")
+            shop.cli("approve", "rename", "--rollback", "--by", "finance")
             assert shop.json("rollback", "rename", "--execute")["status"] == "rolled_back"
 
 

@@ -106,6 +106,9 @@ class Abandoned(_Event, frozen=True, tag="abandoned"):
 
 class RolledBack(_Event, frozen=True, tag="rolled_back"):
     by: str
+    # The plan of the rollback itself, where its SQL ran, and who approved that.
+    impact_plan_id: str | None = None
+    approvers: tuple[str, ...] = ()
 
 
 Event = (

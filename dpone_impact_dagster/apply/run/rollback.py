@@ -1,6 +1,6 @@
 """Undoing a migration with its own rollback SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -23,19 +23,37 @@ from dpone_impact_dagster.changes.steps import (
     migration_steps,
     rollback_steps,
 )
-from dpone_impact_dagster.model.execution import Outcome, OutcomeStatus, Stage, StepReport
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.execution import (
+    Authorization,
+    CommitJudge,
+    Outcome,
+    OutcomeStatus,
+    Stage,
+    StepReport,
+)
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets import Target
 
 
 def rollback_migration(
-    target: Target, migration: Migration, *, by: str, execute: bool = False
+    target: Target,
+    migration: Migration,
+    *,
+    by: str,
+    authorize: Callable[[], Authorization],
+    judge: CommitJudge | None = None,
+    execute: bool = False,
 ) -> Outcome:
-    """Run the rollback SQL. Before a cutover there is nothing to swap back, so drop the shadow."""
+    """Run the rollback SQL. Before a cutover there is nothing to swap back, so drop the shadow.
+
+    `authorize` is called under the lock, once the SQL is known to be needed, and may refuse.
+    """
     with locked(target, migration, execute):
-        rollback = _Rollback(target, migration, by)
+        rollback = _Rollback(target, migration, by, authorize, judge)
         try:
             rollback.run(execute)
         except Stop as stop:
@@ -44,7 +62,17 @@ def rollback_migration(
 
 
 class _Rollback:
-    def __init__(self, target: Target, migration: Migration, by: str) -> None:
+    def __init__(
+        self,
+        target: Target,
+        migration: Migration,
+        by: str,
+        authorize: Callable[[], Authorization],
+        judge: CommitJudge | None,
+    ) -> None:
+        self._authorize, self._judge = authorize, judge
+        self._authorization: Authorization | None = None
+        self._witnessed: tuple[WitnessedChange, ...] = ()
         self._target, self._migration, self._by = target, migration, by
         self._ledger = Ledger(target, migration)
         self._forward = Guard(
@@ -70,6 +98,9 @@ class _Rollback:
 
     def outcome(self, status: OutcomeStatus, stop: Stop | None = None) -> Outcome:
         result = outcome(self._migration, self._recorded, status, self._operations, stop)
+        # The ledger's basis is the migration's, and says nothing of its rollback.
+        basis = self._authorization.basis if self._authorization else None
+        result = replace(result, basis=basis, witnessed=self._witnessed)
         return result.decided_by(self._by).noting(*self._warnings)
 
     def _refuse_if_impossible(self, started: Sequence[Step], undoing: Sequence[Step]) -> None:
@@ -154,9 +185,15 @@ class _Rollback:
 
     def _undo(self, undoing: Sequence[Step], started: Sequence[Step], execute: bool) -> None:
         target, migration, ledger = self._target, self._migration, self._ledger
+        self._operations = step_reports(migration, self._recorded, rollback=True)
+        try:
+            self._authorization = allowed = self._authorize()
+        except Refusal as refusal:
+            raise Stop("blocked", *refusal.findings) from None
         accepted = self._recorded.authorization.accept_loss if self._recorded.authorization else ()
+        accepted += allowed.accept_loss
         guard = Guard(target, ledger, replace(migration, pack=None), undoing, accepted)
-        runner = Runner(target, ledger, guard)
+        runner = Runner(target, ledger, guard, judge=self._judge, earlier=self._forward.steps)
         try:
             coming = [step for step in undoing if step.number not in self._recorded.done]
             target.check_reach({t for s in coming for t in s.tables}, [s.sql for s in coming])
@@ -166,13 +203,15 @@ class _Rollback:
                 runner.run([ROLLBACK_PHASE], record_phases=False)
         finally:
             self._warnings += guard.warnings
+            self._witnessed = runner.changes
             self._operations = step_reports(
                 migration, self._recorded, runner.executed, rollback=True
             )
         if execute:
             again = (*self._to_run_again(started, undoing), *undoing)
             numbers = tuple(step.number for step in again)
-            ledger.append(events.Reopened(numbers, "rolled back"), events.RolledBack(self._by))
+            ending = events.RolledBack(self._by, allowed.impact_plan_id, allowed.approvers)
+            ledger.append(events.Reopened(numbers, "rolled back"), ending)
 
     def _to_run_again(self, started: Sequence[Step], undoing: Sequence[Step]) -> Sequence[Step]:
         """A shadow table that was swapped out again is kept. The next apply may only reuse it,

@@ -39,9 +39,11 @@ class Runner:
         guard: Guard,
         listener: Listener | None = None,
         judge: CommitJudge | None = None,
+        earlier: Sequence[Step] = (),
     ) -> None:
+        """`earlier` is for a rollback: the steps that it undoes."""
         self._target, self._ledger, self._guard, self._listener = target, ledger, guard, listener
-        self._steps, self._judge = guard.steps, judge
+        self._steps, self._earlier, self._judge = guard.steps, earlier, judge
         self.executed: set[int] = set()
         # Why the engine refused the step that ended the run.
         self.fault: Fault | None = None
@@ -150,7 +152,8 @@ class Runner:
 
     def _run_together(self, batch: Batch, begin: str) -> None:
         operations = [step for step in batch.steps if not step.validates]
-        witnessing = Witnessing(self._target, self._ledger, self._steps, self._judge)
+        steps = (*self._earlier, *self._steps)
+        witnessing = Witnessing(self._target, self._ledger, steps, self._judge)
         try:
             with self._ledger.transaction(begin):
                 for step in operations:

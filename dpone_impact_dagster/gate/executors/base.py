@@ -63,7 +63,9 @@ class Executor(ABC):
     def apply(self, request: Request, authorize: Authorize) -> Outcome: ...
 
     @abstractmethod
-    def roll_back(self, by: str, *, execute: bool) -> Outcome: ...
+    def roll_back(
+        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+    ) -> Outcome: ...
 
     @property
     def stage(self) -> Stage:

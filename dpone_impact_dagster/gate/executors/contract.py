@@ -1,9 +1,11 @@
 """A contract's version runs no SQL. It is in force once its result is in the store."""
 
+from collections.abc import Callable
+
 from dpone_impact_dagster.gate.contracts.registry import ContractProposal
 from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.model.execution import Outcome, Stage
+from dpone_impact_dagster.model.execution import Authorization, CommitJudge, Outcome, Stage
 from dpone_impact_dagster.model.findings import Code
 
 
@@ -18,7 +20,9 @@ class ContractExecutor(Executor):
             return self.outcome("applied", Stage.APPLIED).under(authorization)
         return self.outcome("dry_run").under(authorization)
 
-    def roll_back(self, by: str, *, execute: bool) -> Outcome:
+    def roll_back(
+        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+    ) -> Outcome:
         raise Refusal(Code.CONTRACT_HAS_NO_ROLLBACK.finding(migration=self.migration.name))
 
     def keep(self, outcome: Outcome) -> None:

@@ -3,6 +3,7 @@
 No ledger is in reach, so the evidence store alone keeps the command from running twice.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from dpone_impact_dagster.gate.executors.handover import (
 )
 from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
 from dpone_impact_dagster.model.errors import InputError, Refusal
-from dpone_impact_dagster.model.execution import Authorization, Outcome, Stage
+from dpone_impact_dagster.model.execution import Authorization, CommitJudge, Outcome, Stage
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.project.commands import filled_command, run_command
 
@@ -55,7 +56,9 @@ class ExternalExecutor(LedgerExecutor):
             outcome = outcome.noting(Code.EXTERNAL_READS_ROLLBACK.finding(path=path))
         return outcome.under(authorization)
 
-    def roll_back(self, by: str, *, execute: bool) -> Outcome:
+    def roll_back(
+        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+    ) -> Outcome:
         raise Refusal(Code.EXTERNAL_ROLLBACK.finding(migration=self.migration.name))
 
     def settle(self, step: int | None, ran: bool, by: str) -> Outcome:

@@ -1,6 +1,6 @@
 """Running the SQL ourselves, with a ledger in the target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from dpone_impact_dagster import apply
@@ -8,7 +8,14 @@ from dpone_impact_dagster.conform.increments import backfill_counts
 from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
 from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.errors import ImpactError, InputError
-from dpone_impact_dagster.model.execution import Authorization, Outcome, Progress, Rehearsal, Stage
+from dpone_impact_dagster.model.execution import (
+    Authorization,
+    CommitJudge,
+    Outcome,
+    Progress,
+    Rehearsal,
+    Stage,
+)
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.connections import connect
 from dpone_impact_dagster.targets import Target
@@ -44,9 +51,13 @@ class LedgerExecutor(Executor):
                     outcome = outcome.noting(*backfill_counts(target, migration))
             return outcome
 
-    def roll_back(self, by: str, *, execute: bool) -> Outcome:
+    def roll_back(
+        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+    ) -> Outcome:
         with self._connect(read_only=not execute) as target:
-            return apply.rollback_migration(target, self.migration, by=by, execute=execute)
+            return apply.rollback_migration(
+                target, self.migration, by=by, execute=execute, authorize=authorize, judge=judge
+            )
 
     def progress(self) -> Progress:
         if not self.proposal.target.has_ledger or self.stage in (Stage.MARKED, Stage.ABANDONED):

@@ -1,0 +1,172 @@
+"""A rollback is a proposal like any other: planned, approved, witnessed and announced.
+
+It has its own name and id, so that no decision about the migration is one about its undoing.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dpone_impact_dagster.changes import find_changes
+from dpone_impact_dagster.changes.steps import ROLLBACK_PHASE
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.records import RecordKind
+from dpone_impact_dagster.gate.notices import Notices
+from dpone_impact_dagster.gate.overreach import Overreach, changes_undone
+from dpone_impact_dagster.gate.plans import Planner
+from dpone_impact_dagster.gate.proposal import ROLLBACK_SUFFIX, Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.gate.verdicts import Review
+from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.impact.verdict import authorization
+from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.errors import Refusal
+from dpone_impact_dagster.model.execution import Authorization, Outcome, Stage
+from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.ids import fingerprint
+from dpone_impact_dagster.model.migration import Migration, Phase
+from dpone_impact_dagster.model.witnessed import WitnessedChange
+
+_REMOVALS = ("drop_table", "drop_view", "drop_column", "drop_object")
+_MOVES_VALUES = {Risk.DATA_DESTRUCTIVE, Risk.DIRECT_RENAME, Risk.SHADOW_CUTOVER}
+
+
+@dataclass
+class Rollbacks:
+    history: History
+    proposals: Proposals
+    planner: Planner
+    notices: Notices
+    # Plans afresh, and judges the approvals in the store and in these files.
+    review: Callable[[Proposal, Sequence[Path]], Review]
+
+    def proposal(self, forward: Proposal) -> Proposal:
+        """The rollback of a migration, to plan and to approve."""
+        migration = forward.migration
+        if not migration.rollback:
+            raise Refusal(Code.ROLLBACK_UNSUPPORTED.finding(migration=migration.name))
+        undoing = Migration(
+            name=migration.name + ROLLBACK_SUFFIX,
+            engine=migration.engine,
+            pack_id=fingerprint({"rollback_of": migration.pack_id}),
+            phases=(Phase(name=ROLLBACK_PHASE, operations=migration.rollback),),
+            blockers=migration.blockers,
+        )
+        changes = find_changes(undoing)
+        seen = changes_undone(self.history, undoing.pack_id, undoing.phase_names)
+        policy = self.planner.policy_for(forward, (*changes, *seen))
+        proposal = Proposal(
+            file=forward.file,
+            migration=undoing,
+            changes=changes,
+            policy=policy.but(rehearse=False),
+            manifest=forward.manifest,
+            target=forward.target,
+            is_rollback=True,
+        )
+        if self._removes_only_its_own(forward, proposal) and not self._is_read(proposal):
+            changes = tuple(replace(change, risks=(), recommendation="") for change in changes)
+        return replace(proposal, changes=changes + seen)
+
+    def run(
+        self, forward: Proposal, by: str, *, execute: bool, approval_files: Sequence[Path] = ()
+    ) -> tuple[Outcome, Review | None]:
+        """The result, and the review if the gate was asked. Dropping a shadow table needs none."""
+        executor = self.proposals.kind_of(forward).executor(forward)
+        attempt = _Attempt(self, forward, approval_files, execute)
+        outcome = executor.roll_back(by, attempt.authorize, attempt.judge, execute=execute)
+        review, overreach = attempt.review, attempt.overreach
+        if review is None:
+            if execute:
+                executor.keep(outcome)
+            return outcome, None
+        plan, verdict = review.plan, review.verdict
+        overruled = [f.worded("The gate would have blocked it:") for f in verdict.would_block]
+        outcome = replace(outcome, impact_plan_id=plan.impact_plan_id)
+        outcome = outcome.noting(*overruled, *verdict.warnings, *attempt.untold)
+        if not (execute and overreach):
+            return outcome, review
+        outcome = replace(outcome, undone=overreach.undone).noting(*overreach.warnings)
+        if outcome.undone:
+            # Under the rollback's own name, where its next plan looks.
+            name, pack_id = plan.migration, plan.pack_id
+            self.history.add_result(
+                replace(outcome, migration=name, pack_id=pack_id, stage=Stage.PENDING)
+            )
+        else:
+            executor.keep(outcome)
+        self.notices.ended(review.proposal, plan, outcome)
+        return outcome, review
+
+    def _removes_only_its_own(self, forward: Proposal, rollback: Proposal) -> bool:
+        harms = [change for change in rollback.changes if change.risks]
+        named = {None, *(change.table for change in forward.changes)}
+        if any(change.kind not in _REMOVALS or change.table not in named for change in harms):
+            return False
+        # After such a change, what the migration made may hold the only copy of older values.
+        tables = {change.table.name.casefold() for change in harms if change.table}
+        if any(_MOVES_VALUES & set(change.risks) for change in forward.changes) or any(
+            _MOVES_VALUES & {risk for subject in plan.subjects for risk in subject.risk_tags}
+            and any(table in step.sql.casefold() for table in tables for step in plan.statements)
+            for plan in self._applied_after(forward)
+        ):
+            return False
+        # Straight after the phases that ran, it must harm nothing that was there before them.
+        status, undoing = self.proposals.status(forward), rollback.migration
+        ran = tuple(
+            phase
+            for phase in forward.migration.phases
+            if status.stage == Stage.APPLIED or phase.name in status.phases_done
+        )
+        both = replace(forward.migration, phases=ran + undoing.phases, pack=None)
+        numbers = {statement.number for statement in undoing.statements}
+        return not any(c.risks and c.statement in numbers for c in find_changes(both))
+
+    def _applied_after(self, forward: Proposal) -> Iterator[Plan]:
+        history = self.history
+        ours = history.entries(forward.name, [RecordKind.STARTED])
+        for name in set(history.migrations) - {forward.name}:
+            for start in history.entries(name, [RecordKind.STARTED])[-1:]:
+                is_later = not ours or start.time > ours[-1].time
+                plan_id = history.store.record(start).impact_plan_id if is_later else None
+                if plan_id and (plan := history.store.plan(plan_id)):
+                    yield plan
+
+    def _is_read(self, proposal: Proposal) -> bool:
+        radius = self.planner.reach(proposal, [c for c in proposal.changes if c.risks])
+        return bool(radius.consumers or radius.query_log_readers)
+
+
+@dataclass
+class _Attempt:
+    rollbacks: Rollbacks
+    forward: Proposal
+    approval_files: Sequence[Path]
+    execute: bool
+    review: Review | None = None
+    # Set once the gate has allowed it.
+    overreach: Overreach | None = None
+    untold: Sequence[Finding] = ()
+
+    def authorize(self) -> Authorization:
+        """Under the target's lock. A rollback waits for no window and no other migration."""
+        rollbacks = self.rollbacks
+        rollbacks.history.reload()
+        proposal = rollbacks.proposal(self.forward)
+        self.review = rollbacks.review(proposal, self.approval_files)
+        plan, verdict = self.review.plan, self.review.verdict
+        if verdict.blockers:
+            if self.execute:
+                self.untold = rollbacks.notices.planned(proposal, plan)
+            raise Refusal(*verdict.blockers)
+        self.overreach = Overreach(
+            proposal, plan, None, partial(rollbacks.planner.assess, proposal)
+        )
+        return authorization(plan, proposal.policy, verdict)
+
+    def judge(self, harm: Sequence[WitnessedChange]) -> Sequence[Finding]:
+        assert self.overreach, "nothing runs before the gate has been asked"
+        return self.overreach(harm)
