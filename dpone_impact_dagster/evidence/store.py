@@ -21,6 +21,7 @@ from dpone_impact_dagster.model.documents import write_whole
 from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import short
+from dpone_impact_dagster.model.passwords import hide_passwords
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ class Store:
         self.is_local = "://" not in str(location)
         self._root: Any = Path(location) if self.is_local else _remote(str(location))
         address = urlsplit(str(location))
+        self._is_s3 = address.scheme in ("s3", "s3a")
         self.location = str(location).replace(address.netloc, address.netloc.rpartition("@")[2], 1)
 
     def save_plan(self, plan: Plan) -> None:
@@ -86,14 +88,21 @@ class Store:
                 return bytes((self._root / name).read_bytes())
             except (FileNotFoundError, NotADirectoryError):
                 return None
+            except PermissionError:
+                # S3 denies a missing key to a role that may list only one prefix.
+                if self._is_s3 and not self._find(name):
+                    return None
+                raise
 
     def write(self, name: str, data: bytes) -> None:
         with self._reaching("written"):
             if self.is_local:
                 write_whole(self._root / name, data)
-            else:
+                return
+            # S3 has no folders, and s3fs takes mkdir for a request to create the bucket.
+            if not self._is_s3:
                 (self._root / name).parent.mkdir(parents=True, exist_ok=True)
-                (self._root / name).write_bytes(data)
+            (self._root / name).write_bytes(data)
 
     def local_path(self, name: str) -> Path:
         """Where a stored file can be read from this machine. It need not exist."""
@@ -108,14 +117,21 @@ class Store:
     def _record_names(self) -> Iterator[tuple[str, str]]:
         history = self._root / "history"
         if not self.is_local:
-            history.fs.invalidate_cache()
-            for path in history.fs.find(history.path):
+            for path in self._find("history/"):
                 folder, name = path.split("/")[-2:]
                 yield folder, name
         elif history.is_dir():
             for folder in history.iterdir():
                 if folder.is_dir():
                     yield from ((folder.name, name) for name in os.listdir(folder))  # noqa: PTH208
+
+    def _find(self, start: str) -> list[str]:
+        """The remote files in a folder or, on S3, those whose name starts so."""
+        files = self._root.fs
+        files.invalidate_cache()
+        if self._is_s3:  # with a prefix, s3fs only lists, and asks for no key that may be missing
+            return list(files.find(self._root.path.rstrip("/"), prefix=start))
+        return list(files.find((self._root / start).path))
 
     def _decode(self, name: str, data: bytes, kind: type[T]) -> T:
         try:
@@ -135,8 +151,9 @@ class Store:
         try:
             yield
         except expected as error:
+            said = hide_passwords(str(error))
             raise ImpactError(
-                Code.EVIDENCE_UNREACHABLE.finding(location=self.location, verb=verb, error=error),
+                Code.EVIDENCE_UNREACHABLE.finding(location=self.location, verb=verb, error=said),
                 transient=True,
             ) from None
 
@@ -158,7 +175,8 @@ def _remote(url: str) -> Any:
         root.fs  # noqa: B018  (connects the driver, so that a missing one is reported here)
     except (ImportError, ValueError) as error:
         scheme = urlsplit(url).scheme
-        raise ImpactError(f"An evidence store at {scheme}:// cannot be opened: {error}") from None
+        said = hide_passwords(str(error))
+        raise ImpactError(f"An evidence store at {scheme}:// cannot be opened: {said}") from None
     return root
 
 

@@ -91,6 +91,8 @@ def parse_yaml(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = f"{error.problem}{_likely_cause(text)}"
+        if re.search("for the tag|undefined alias", problem):  # it quotes what may be a password
+            problem = "a value starts with ! or *; put it in quotes"
         raise InputError(f"{source}{line}: not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {error}") from None

@@ -1,6 +1,7 @@
 """The errors that reach a user. Each message names the cause and the next step."""
 
 from dpone_impact_dagster.model.findings import Code, Finding, sentences
+from dpone_impact_dagster.model.passwords import hide_passwords
 
 
 class ImpactError(Exception):
@@ -20,7 +21,7 @@ class InputError(ImpactError):
     """A file, flag or setting is not what was expected."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(Code.BAD_INPUT.finding(message=message))
+        super().__init__(Code.BAD_INPUT.finding(message=hide_passwords(message)))
 
 
 class MissingExtraError(ImpactError):

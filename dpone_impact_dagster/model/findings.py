@@ -540,6 +540,10 @@ class Code(Enum):
         "NOT EXISTS would accept it. Drop it, and apply again.",
     )
     PROBE_LOSS_ACCEPTED = "probe.loss_accepted", "The approval accepts this loss: {problem}"
+    PROBE_NOT_COMPARED = (
+        "probe.skipped",
+        "{subject} was not compared in full with its copy {copy} before the drop: {why}.",
+    )
     PROBE_NULLS = (
         "probe.nulls",
         "{subject} is to be NOT NULL, but would be NULL in {rows}. Give them a value "
@@ -550,6 +554,12 @@ class Code(Enum):
         "Row security may hide rows of {subject} from this user, so they can be neither probed nor "
         "copied. Apply as a role with BYPASSRLS, or lift it for the migration with NO FORCE ROW "
         "LEVEL SECURITY.",
+    )
+    PROBE_SHARDED = (
+        "probe.sharded",
+        "{subject} is replaced on every shard of {cluster}, but its rows would be copied and "
+        "compared on one. Rebuild each shard as a target of its own, without ON CLUSTER, or use "
+        "`apply: external`.",
     )
     PROBE_SKIPPED = "probe.skipped", "{subject} was not probed: {error}"
     PROBE_VALUES_CHANGED = (
@@ -846,6 +856,18 @@ class Code(Enum):
         "replicated",
         "The connection names replicated_host {named}, but {host} answered, and the lock and the "
         "ledger are not there. Connect to {named} itself, not a load balancer.",
+    )
+    POOLED = (
+        "pooled",
+        "{place} is a pooler that shares connections between clients, such as PgBouncer in "
+        "transaction mode. There a migration could run twice, and our settings would stay with "
+        "other clients. Nothing was changed. Connect to PostgreSQL itself, or to a pool in session "
+        "mode.",
+    )
+    REPLICATED_IN_CLOUD = (
+        "replicated",
+        "ClickHouse Cloud chooses the replica for each request, so no lock there keeps a second "
+        "applier out. Nothing was run. Give this target `apply: external`.",
     )
     REPLICATED = (
         "replicated",

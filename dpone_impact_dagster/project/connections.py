@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.variables import expand_variables
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target, connection_from, open_target, read_connection
+from dpone_impact_dagster.targets.urls import is_url
 
 
 def connect(
@@ -18,12 +20,13 @@ def connect(
             f"There is no connection to the target {target.name}. Pass --target-connection, "
             "or give the target a connection in impact.yaml."
         )
-    if isinstance(target.connection, str):
-        connection = read_connection(project.path(target.connection))
+    written, source = target.connection, f"{project.file}: targets.{target.name}.connection"
+    if not isinstance(written, str):
+        connection = connection_from({"type": target.type} | written, project.root, source)
+    elif is_url(expanded := expand_variables(written, source)):
+        connection = connection_from({"type": target.type, "url": written}, project.root, source)
     else:
-        settings = {"type": target.type} | target.connection
-        source = f"{project.file}: targets.{target.name}.connection"
-        connection = connection_from(settings, project.root, source)
+        connection = read_connection(project.path(expanded))
     if connection.type != target.type:
         raise InputError(f"The connection is to {connection.type}, and {target.type} is needed.")
     return open_target(connection, read_only=read_only)

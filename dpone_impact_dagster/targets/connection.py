@@ -14,9 +14,15 @@ from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import YES_OR_NO, Settings, one_of, read_settings
 from dpone_impact_dagster.model.times import read_duration
 from dpone_impact_dagster.model.variables import expand_variables
+from dpone_impact_dagster.targets.urls import settings_in
 
 SslMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
-_SYNONYMS = {"sink_type": "type", "username": "user", "dbname": "database"}
+_SYNONYMS = {
+    "sink_type": "type",
+    "username": "user",
+    "dbname": "database",
+    "sslrootcert": "ca_cert",
+}
 
 
 class Secret:
@@ -57,6 +63,11 @@ class Connection(Struct, frozen=True, kw_only=True):
     connect_timeout: float = 10
     # How long to wait for another applier, a held file, or a table that is in use.
     lock_timeout: float = 10
+    # The same for one try of a step, while others queue behind it. A written `lock_timeout` sets it
+    # too. It is longer than the deadlock_timeout after which PostgreSQL cancels an autovacuum.
+    lock_try: float = 2
+    # For how long a step is tried again, after its first try.
+    lock_retry_timeout: float = 120
     # 0 lets a statement run for ever.
     statement_timeout: float = 3600
     # The `hostName()` of the one ClickHouse replica that all appliers use.
@@ -109,6 +120,7 @@ class _ConnectionFile(Settings):
     compression: Annotated[bool | str, YES_OR_NO] | None = None
     connect_timeout: _Seconds | None = None
     lock_timeout: _Seconds | None = None
+    lock_retry_timeout: _Seconds | None = None
     statement_timeout: _Seconds | None = None
     replicated_host: str | None = None
     options: dict[str, _Secret] | None = None
@@ -128,7 +140,10 @@ class _ConnectionFile(Settings):
             )
         if self.host and re.search(r"[,@\s]|://|^[^:]+:\d+$", self.host):
             # Not echoed: a URL may hold a password.
-            raise ValueError("host: expected one host name, without a scheme, a user or a port")
+            raise ValueError(
+                "host: expected one host name, without a scheme, a user or a port; "
+                "a whole URL goes under 'url'"
+            )
         return self
 
 
@@ -151,11 +166,23 @@ def connection_from(mapping: object, base: Path, source: object) -> Connection:
             value = str(value).strip() or None
         if value is not None and given.setdefault(key, value) != value:
             raise InputError(f"{source}: {key} is given twice, under two names; keep one")
+    if url := given.pop("url", None):
+        given = _beneath(given, settings_in(str(url), source), source)
     checked = read_settings(given, _ConnectionFile, source)
     settings = {key: value for key, value in checked if value is not None}
     for key in settings.keys() & {"path", "ca_cert"}:
         settings[key] = str((base / Path(settings[key]).expanduser()).absolute())
+    if checked.lock_timeout is not None:
+        settings["lock_try"] = checked.lock_timeout
     return Connection(**settings | {"type": dialect_for(checked.type).engine})
+
+
+def _beneath(given: dict[str, Any], from_url: dict[str, Any], source: object) -> dict[str, Any]:
+    """The URL's settings, with those that are written beside it laid over them."""
+    engine = dialect_for(str(given.get("type", from_url["type"]))).engine
+    if engine != from_url["type"]:
+        raise InputError(f"{source}: the URL is for {from_url['type']}, and {engine} is needed")
+    return {_SYNONYMS.get(key, key): value for key, value in from_url.items()} | given
 
 
 def _expanded(value: object, source: object, key: str) -> object:

@@ -16,6 +16,8 @@ class Fault(StrEnum):
     EXHAUSTED = auto()
     # No answer came, so the statement may have run.
     LOST = auto()
+    # A proxy or a queue answered for it, so it may still run.
+    UNCONFIRMED = auto()
     # It gave up waiting for a lock.
     BUSY = auto()
     # It cannot share a transaction with what came before it.
@@ -30,7 +32,7 @@ class Fault(StrEnum):
 
 class SqlError(ImpactError):
     def __init__(self, message: str, fault: Fault = Fault.REJECTED) -> None:
-        transient = fault in (Fault.LOST, Fault.BUSY)
+        transient = fault in (Fault.LOST, Fault.UNCONFIRMED, Fault.BUSY)
         super().__init__(Code.SQL_ERROR.finding(message=message), transient=transient)
         self.fault = fault
 

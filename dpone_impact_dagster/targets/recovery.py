@@ -19,6 +19,7 @@ _REPEATABLE = re.compile(
     r"|DROP\s+INDEX\s+(CONCURRENTLY\s+)?IF\s+EXISTS)\b",
     re.IGNORECASE,
 )
+_CODE = re.compile(r"\s*(DO|CALL)\b", re.IGNORECASE)
 
 
 class StepEffect(Enum):
@@ -31,9 +32,28 @@ class StepEffect(Enum):
 def examine(target: Target, step: Step, before: States, fault: Fault | None) -> StepEffect:
     """`fault` is why the engine refused it, if an answer came at all."""
     target.await_background_work(list(before))
-    now = {table: target.observe(table) for table in before}
     if _REPEATABLE.match(step.sql) or fault is Fault.SYNTAX:
         return StepEffect.NOT_RUN
+    if fault and target.transactional and _is_atomic(target, step):
+        return StepEffect.NOT_RUN
+    # This server's catalog says nothing of the other hosts.
+    if fault is not Fault.DENIED and target.may_run_later(step.sql):
+        return StepEffect.UNKNOWN
+    effect = _seen_in_catalog(target, step, before, fault)
+    # A proxy may still hold the request, and another replica may have taken the write.
+    replicated = target.connection.replicated_host and fault in (None, Fault.TIMED_OUT)
+    if effect is StepEffect.NOT_RUN and (fault is Fault.UNCONFIRMED or replicated):
+        return StepEffect.UNKNOWN
+    return effect
+
+
+def _is_atomic(target: Target, step: Step) -> bool:
+    """Whether an error undoes all of it. A procedure or a concurrent build commits on its way."""
+    return not (target.runs_alone(step.sql) or step.does(act.Unknown) or _CODE.match(step.sql))
+
+
+def _seen_in_catalog(target: Target, step: Step, before: States, fault: Fault | None) -> StepEffect:
+    now = {table: target.observe(table) for table in before}
     if step.does(act.Unknown):
         return StepEffect.UNKNOWN
     if fault and before == now and not step.does(*WRITES):
@@ -53,7 +73,7 @@ def examine(target: Target, step: Step, before: States, fault: Fault | None) -> 
     if effect is StepEffect.RAN and fault:
         # A mutation outlives a timeout. What else failed and left a trace is for a person to judge.
         finished_later = fault in (Fault.TIMED_OUT, Fault.BUSY) and _new_mutations(before, now)
-        return effect if finished_later else StepEffect.UNKNOWN
+        return effect if finished_later or fault is Fault.UNCONFIRMED else StepEffect.UNKNOWN
     return effect
 
 

@@ -125,6 +125,21 @@ class Target(ABC):
         """Whether the statement is known not to work inside a transaction."""
         return False
 
+    def shorten_lock_waits(self) -> None:  # noqa: B027
+        """Until `reset_session`, give up on a table in use after one short try."""
+
+    def may_run_later(self, sql: str) -> bool:
+        """Whether other servers take the statement from a queue, whatever this one answered."""
+        return False
+
+    def sharded_cluster(self, table: TableName, statements: Sequence[str]) -> str | None:
+        """The cluster on whose several shards the statements change the table."""
+        return None
+
+    def on_every_shard(self, table: TableName, statements: Sequence[str]) -> str:
+        """What to write after FROM to read all the rows that the statements will change."""
+        return self.dialect.quote_table(self.locate(table))
+
     def reset_session(self) -> None:  # noqa: B027
         """Forget what a migration left in the session: its schema, settings, temporary tables."""
 
@@ -192,7 +207,7 @@ class Target(ABC):
         """Return once nothing that an applier started is still changing the tables."""
 
     def hold_writers(self, table: TableName) -> None:  # noqa: B027
-        """Keep others from writing to the table until this transaction ends, where possible."""
+        """Take the lock that a drop, a rename or a cast needs, until this transaction ends."""
 
     def row_hash(self, expressions: Sequence[str]) -> str:
         """SQL for a number that depends on every value and NULL."""

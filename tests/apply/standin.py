@@ -20,6 +20,10 @@ class StandIn(ThreadingHTTPServer):
         self.requests = []  # (SQL, URL parameters)
         # The next statement that starts so gets no answer, before or after it has run.
         self.drop_before = self.drop_after = None
+        # Statements that start so are given to a function, which returns the status and the body.
+        self.intercept = {}
+        # What one embedded engine lacks, to the table that stands for it.
+        self.system_tables = {}
         place = {"host": "127.0.0.1", "http_port": self.server_port, "compression": False}
         self.database = Database({"type": "clickhouse", **place}, folder)
 
@@ -28,6 +32,8 @@ class StandIn(ThreadingHTTPServer):
 
     def answer(self, sql, parameters):
         session = parameters.get("session_id") or threading.get_ident()
+        for absent, table in self.system_tables.items():
+            sql = sql.replace(absent, table)
         if session not in self.sessions:
             self.sessions[session] = chdb.connect(self.path)
         if database := parameters.get("database"):
@@ -43,8 +49,12 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests.append((sql, parameters))
         if self._drops("drop_before", sql):
             return
+        handler = next((f for start, f in server.intercept.items() if sql.startswith(start)), None)
         try:
-            status, answer = 200, server.answer(sql, parameters)
+            if handler:
+                status, answer = handler(sql, parameters)
+            else:
+                status, answer = 200, server.answer(sql, parameters)
         except RuntimeError as error:
             status, answer = 500, str(error).encode()
         if not self._drops("drop_after", sql):

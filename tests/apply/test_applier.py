@@ -215,7 +215,7 @@ def test_a_long_step_reports_while_it_runs(shop, monkeypatch):
 def test_a_table_in_use_ends_in_a_passing_failure(postgres):
     with postgres.open() as reader, reader.transaction():
         reader.execute("LOCK TABLE shop.orders IN ACCESS SHARE MODE")
-        outcome = run(postgres.but(lock_timeout="50ms"), ADD)
+        outcome = run(postgres.but(lock_timeout="50ms", lock_retry_timeout="50ms"), ADD)
     assert (outcome.status, outcome.transient) == ("failed", True)
     assert run(postgres, ADD).status == "applied"
 

@@ -7,6 +7,8 @@ import pytest
 
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.orchestration.resources import TargetResource, connection_in
+from dpone_impact_dagster.project.connections import connect
+from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import SqlError, connection_from, read_connection
 
 
@@ -63,3 +65,48 @@ def test_a_wrong_password_is_not_repeated_or_retried(postgres_db):
 def test_a_resources_password_is_text_whatever_it_holds(password):
     settings = connection_in(TargetResource(password=password))
     assert read(type="postgres", **settings).password.reveal() == password
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        (
+            "postgresql+psycopg://ana:p%40ss@db.example.com:6543/shop?sslmode=require",
+            {"type": "postgres", "host": "db.example.com", "port": 6543, "sslmode": "require"},
+        ),
+        ("postgres://ana:p%40ss@/shop?host=/run/postgresql", {"host": "/run/postgresql"}),
+        ("https://ana:p%40ss@[::1]:8443/shop", {"host": "::1", "http_port": 8443, "secure": True}),
+        ("clickhouse://ana:p@ss@ch:9000/shop", {"type": "clickhouse", "http_port": None}),
+    ],
+)
+def test_a_url_is_a_connection(url, expected):
+    connection = read(url=url, lock_timeout="3s")
+    assert {key: getattr(connection, key) for key in expected} == expected
+    login = (connection.user, connection.password.reveal(), connection.database)
+    assert login == ("ana", "p@ss", "shop")
+    assert connection.lock_try == 3
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "postgresql://ana:s3cret/x@127.0.0.1/shop",
+        "postgresql://ana:12#s3cret@127.0.0.1/shop",
+        "mysql://ana:s3cret@127.0.0.1/shop",
+        "https://ana:s3cret@127.0.0.1/shop",
+        "host=127.0.0.1 password=s3cret",
+        "{password: !s3cret }",
+        "{password: *s3cret }",
+        "{password:s3cret: x}",
+        "{port: 'postgresql://ana:s3cret@127.0.0.1'}",
+    ],
+)
+def test_no_mistake_in_a_connection_prints_its_password(tmp_path, written):
+    (tmp_path / "impact.yaml").write_text(
+        f"targets:\n  w:\n    type: postgres\n    connection: {written}\n"
+    )
+    with pytest.raises(InputError) as caught:  # noqa: PT012
+        project = Project.around(tmp_path / "impact.yaml", None)
+        connect(project, project.targets["w"])
+    assert "impact.yaml" in str(caught.value) or "cannot be read" in str(caught.value)
+    assert "s3cret" not in str(caught.value)

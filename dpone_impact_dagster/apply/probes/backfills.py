@@ -21,6 +21,8 @@ def probe_backfill(
 ) -> list[Finding] | None:
     """The refusals, or None if the probe must wait for one of the `pending` steps."""
     step, dialect = backfill.step, target.dialect
+    if sharded := list(prober.one_shard_only(backfill.table)):
+        return sharded
     source = backfill.source.name_at(step)
     origin = origin_of(target, source, None, pending) if source else None
     if not (source and origin) or redefines_for(step, pending):

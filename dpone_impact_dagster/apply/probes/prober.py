@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dpone_impact_dagster.apply.probes.foresight import Origin
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import Carried
-from dpone_impact_dagster.changes.steps import words_in
+from dpone_impact_dagster.changes.steps import Step, words_in
 from dpone_impact_dagster.dialects import is_nullable_type
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import Column, TableName
@@ -35,14 +35,15 @@ def probed_columns(action: act.Action, target: Target) -> Collection[str] | None
 class Prober:
     """Each probe yields its refusals. What passed, or was accepted as a loss, is kept here."""
 
-    def __init__(self, target: Target, accept_loss: Collection[str]) -> None:
+    def __init__(self, target: Target, accept_loss: Collection[str], steps: Sequence[Step]) -> None:
+        self._statements = [step.sql for step in steps]
         self._target, self._quote = target, target.dialect.quote
         self._accepted = {column.casefold() for column in accept_loss}
         self.passed: list[str] = []
         self.warnings: list[Finding] = []
 
     def accepts(self, table: TableName, column: str) -> bool:
-        return _label(table, column).casefold() in self._accepted
+        return label(table, column).casefold() in self._accepted
 
     def action(self, action: act.Action, table: TableName, origin: Origin) -> Iterator[Finding]:
         columns, rows = self._read(origin)
@@ -66,72 +67,51 @@ class Prober:
         if self._target.hides_rows(table):
             yield Code.PROBE_ROWS_HIDDEN.finding(table)
 
-    def left_behind(
-        self, table: TableName, old: str, new: str, *, reworked: bool
-    ) -> Iterator[Finding]:
-        """What `old` holds and its copy `new` lacks: values that did not fit, and later ones.
+    def rows_of(self, table: TableName) -> str:
+        """SQL for all the rows that the migration will change, on whichever server they are."""
+        return self._target.on_every_shard(table, self._statements)
 
-        If the migration has `reworked` the copy since, an empty value there may be meant.
-        """
-        columns = self._target.dialect.columns_of(self._target.shape(table))
-        if old == new or not {old, new} <= columns.keys():
-            return
-        was, becomes = columns[old], columns[new]
-        before, after = self._quote(was.name), self._quote(becomes.name)
-        name = self._target.dialect.quote_table(self._target.locate(table))
-        if not self._target.dialect.same_values(was.type, becomes.type):
-            cast = conversion(Carried(new, before), before, was.type, becomes, f"{name} WHERE true")
-            if refusals := list(self.cast(table, old, cast)):
-                yield from refusals
-                return
-        if reworked:
-            return
-
-        empty = self._target.dialect.is_unset
-        # '0' is not an empty String, and yet its copy is an empty Int64.
-        converted = f"CAST({before} AS {becomes.type})"
-        filled = f"NOT {empty(before)} AND NOT {empty(converted)}"
-        if rows := self._count(f"{name} WHERE {empty(after)} AND {filled}"):
-            yield from self._loss(
-                Code.PROBE_VALUES_LEFT_BEHIND, table, old, rows=counted(rows, "row"), copy=new
-            )
+    def one_shard_only(self, table: TableName) -> Iterator[Finding]:
+        """For a copy, which fills and is compared on one server, while the swap reaches all."""
+        if cluster := self._target.sharded_cluster(table, self._statements):
+            yield Code.PROBE_SHARDED.finding(table, cluster=cluster)
 
     def cast(
         self, table: TableName, column: str, cast: Cast, *, deliberate: bool = False
     ) -> Iterator[Finding]:
-        label = _label(table, column)
+        name = label(table, column)
         try:
             found = self._target.casts.damage(cast, deliberate=deliberate)
         except SqlError as error:
             self.skip(table, column, error)
             return
         if found is None:
-            self.passed.append(f"Every value of {label} survives the change to {cast.new}.")
+            self.passed.append(f"Every value of {name} survives the change to {cast.new}.")
             return
         values = counted(found.values, "value") if found.values else "some values"
         words = {"old": cast.old, "new": cast.new, "values": values}
         if found.kind == "rejected":
-            yield Code.PROBE_VALUES_REJECTED.finding(label, **words)
+            yield Code.PROBE_VALUES_REJECTED.finding(name, **words)
         else:
-            yield from self._loss(Code.PROBE_VALUES_CHANGED, table, column, **words)
+            yield from self.loss(Code.PROBE_VALUES_CHANGED, table, column, **words)
 
     def nulls(
         self, table: TableName, column: str, value: str, rows: str, *, fails: bool = False
     ) -> Iterator[Finding]:
-        label = _label(table, column)
+        name = label(table, column)
         try:
             nulls = self._count(f"{rows} AND {value} IS NULL")
         except SqlError as error:
             self.skip(table, column, error)
             return
         if not nulls:
-            self.passed.append(f"{label} holds no NULL.")
+            self.passed.append(f"{name} holds no NULL.")
             return
         found = counted(nulls, "row")
         if fails:
-            yield Code.PROBE_NULLS.finding(label, rows=found, or_accept="")
+            yield Code.PROBE_NULLS.finding(name, rows=found, or_accept="")
         else:
-            yield from self._loss(Code.PROBE_NULLS, table, column, rows=found)
+            yield from self.loss(Code.PROBE_NULLS, table, column, rows=found)
 
     def duplicates(
         self, table: TableName, column: str, key: Sequence[str], rows: str
@@ -151,7 +131,7 @@ class Prober:
             self.passed.append(f"No two rows of {table} share ({spelt}).")
             return
         duplicates = counted(int(surplus), "duplicate")
-        yield from self._loss(
+        yield from self.loss(
             Code.PROBE_DUPLICATES, table, column, table=table, duplicates=duplicates, key=spelt
         )
 
@@ -163,13 +143,13 @@ class Prober:
     def skip(self, table: TableName, column: str, error: SqlError) -> None:
         if not error.is_about_the_query:
             raise error
-        label = _label(table, column)
-        self.warnings.append(Code.PROBE_SKIPPED.finding(label, error=error))
+        name = label(table, column)
+        self.warnings.append(Code.PROBE_SKIPPED.finding(name, error=error))
 
     def _read(self, origin: Origin) -> tuple[dict[str, Column], str]:
         """The columns and rows that a step will find."""
         columns = self._target.dialect.columns_of(self._target.shape(origin.table))
-        rows = self._target.dialect.quote_table(self._target.locate(origin.table))
+        rows = self.rows_of(origin.table)
         if origin.renames:
             for rename in origin.renames:
                 if rename.column in columns:
@@ -210,18 +190,18 @@ class Prober:
             rows += f" AND ({index.where})" if index.where else ""
             yield from self.duplicates(table, named, index.keys, rows)
 
-    def _loss(
+    def loss(
         self, code: Code, table: TableName, column: str, /, **words: object
     ) -> Iterator[Finding]:
-        label = _label(table, column)
+        name = label(table, column)
         if self.accepts(table, column):
-            problem = code.finding(label, or_accept="", **words).message
-            self.warnings.append(Code.PROBE_LOSS_ACCEPTED.finding(label, problem=problem))
+            problem = code.finding(name, or_accept="", **words).message
+            self.warnings.append(Code.PROBE_LOSS_ACCEPTED.finding(name, problem=problem))
             return
         # With a constraint the engine would refuse the rows, so there is no loss to accept.
         enforced = self._target.transactional and code in (Code.PROBE_NULLS, Code.PROBE_DUPLICATES)
-        or_accept = "" if enforced else f", or approve with `--accept-loss {label}`"
-        yield code.finding(label, or_accept=or_accept, **words)
+        or_accept = "" if enforced else f", or approve with `--accept-loss {name}`"
+        yield code.finding(name, or_accept=or_accept, **words)
 
     def _count(self, rows: str) -> int:
         return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
@@ -234,5 +214,5 @@ def conversion(carried: Carried, value: str, old: str, new: Column | None, rows:
     return Cast(rows=rows, value=value, old=old, result=result, new=spelt)
 
 
-def _label(table: TableName, column: str) -> str:
+def label(table: TableName, column: str) -> str:
     return f"{TableName(table.name, table.schema)}.{column}"

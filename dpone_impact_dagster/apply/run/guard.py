@@ -11,13 +11,13 @@ from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.probes.backfills import probe_backfill
 from dpone_impact_dagster.apply.probes.drift import drift
+from dpone_impact_dagster.apply.probes.dropped_columns import probe_drops
 from dpone_impact_dagster.apply.probes.foresight import Origin, disturbs, origin_of, redefines_for
 from dpone_impact_dagster.apply.probes.prober import Prober, probed_columns
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.apply.run.validations import Check
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.parsing.copies import copies_of
-from dpone_impact_dagster.changes.steps import Step, between, words_in
+from dpone_impact_dagster.changes.steps import Step, words_in
 from dpone_impact_dagster.changes.timeline import Relation, Timeline
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
@@ -37,7 +37,7 @@ class Guard:
         accept_loss: Collection[str] = (),
     ) -> None:
         self._target, self._ledger, self._pack, self.steps = target, ledger, migration.pack, steps
-        self._prober = Prober(target, accept_loss)
+        self._prober = Prober(target, accept_loss, steps)
         self._timeline = Timeline.of(steps)
         self.cutovers = [
             Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
@@ -114,7 +114,9 @@ class Guard:
             yield from drift(table, self._pack.actual, live, self._target.dialect)
 
     def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
-        if all(other.changes_nothing for other in pending):
+        # A backfill's expression may depend on a setting, which this session does not have yet.
+        sets = step.does(act.DropColumn) and any(s.does(act.SessionSetting) for s in self.steps)
+        if not sets and all(other.changes_nothing for other in pending):
             yield from self._left_behind(step)
         for at, action, columns in self._probed(step):
             table, warned = step.full(action.table), len(self.warnings)
@@ -166,17 +168,7 @@ class Guard:
         return bool(skipped)
 
     def _left_behind(self, step: Step) -> Iterator[Finding]:
-        for drop in step.each(act.DropColumn):
-            table = step.full(drop.table)
-            for earlier in self.steps:
-                if earlier.number >= step.number or table not in earlier.tables:
-                    continue
-                since = [s for s in between(self.steps, earlier, step) if table in s.tables]
-                reworked = {c for s in since for u in s.each(act.Update) for c in u.columns}
-                for new in copies_of(drop.column, earlier, self._target.dialect):
-                    yield from self._prober.left_behind(
-                        table, drop.column, new, reworked=new in reworked
-                    )
+        return probe_drops(self._target, self._prober, step, self.steps)
 
     def _excuse(self, cutover: Cutover, check: Check) -> str | None:
         """dpone's stock validations also fail on some copies that are faithful."""

@@ -10,6 +10,7 @@ from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.run.batches import Batch, next_batch, wants_commit
 from dpone_impact_dagster.apply.run.guard import Guard
 from dpone_impact_dagster.apply.run.heartbeat import Listener, announced
+from dpone_impact_dagster.apply.run.lock_tries import LockTries
 from dpone_impact_dagster.apply.run.sessions import is_temporary, steps_to_replay
 from dpone_impact_dagster.apply.run.stops import Stop, outcome_unknown
 from dpone_impact_dagster.apply.run.validations import checks_in, complaint
@@ -61,6 +62,7 @@ class Runner:
     def run(self, phases: Sequence[str], *, record_phases: bool = True) -> None:
         """Finish the phases, in order, or raise `Stop`."""
         try:
+            self._target.shorten_lock_waits()
             self._resume()
             while True:
                 try:
@@ -86,11 +88,25 @@ class Runner:
         self._clear()
         for phase in phases:
             steps = [step for step in self._steps if step.phase == phase]
+            tries = LockTries(self._target)
             while pending := [s for s in steps if s.number not in self._recorded.done]:
                 self._target.check_lock()
-                self._run(next_batch(self._target, pending))
+                try:
+                    self._run(next_batch(self._target, pending))
+                    tries = LockTries(self._target)
+                except _StepError as failure:
+                    if not (tries.pause_after(failure.error.fault) and self._undone(failure)):
+                        raise
             if record and phase not in self._recorded.phases_done:
                 self._ledger.append(events.PhaseDone(phase))
+
+    def _undone(self, failure: _StepError) -> bool:
+        """Whether a step that gave up on a lock is known to have left nothing behind."""
+        if not self._recorded.in_doubt:
+            return True
+        step, error = failure.step, failure.error
+        self._ledger.append(events.Failed(step.number, str(error), error.fault))
+        return self._decide(step)
 
     def _resume(self) -> None:
         for step in steps_to_replay(self._steps, self._recorded):
@@ -223,6 +239,8 @@ class Runner:
         try:
             self._ledger.append(events.Failed(step.number, str(error), error.fault))
             if self._recorded.in_doubt and not self._decide(step):
+                if error.fault is Fault.UNCONFIRMED:
+                    return outcome_unknown(step, f"it may still run ({clause(error)})")
                 advice += " Part of it may have taken effect; apply again to learn how to go on."
             elif step.number in self._recorded.done:
                 advice += " The engine finished it in the background; apply again to go on."

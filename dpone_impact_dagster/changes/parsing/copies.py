@@ -4,7 +4,7 @@ This is a pack's `shadow.projection`, taken from the SQL that the pack's id cove
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from msgspec import Struct
@@ -94,18 +94,10 @@ def read_copy(
     return Copy(tuple(Carried(n, c.expression, c.source) for n, c in pairs), copy.alias, copy.where)
 
 
-def copies_of(column: str, step: Step, dialect: Dialect) -> Iterator[str]:
-    """The columns that an UPDATE of every row sets to `column`, converted or as it is."""
-    whole = ("1", "true", "1 = 1")
-    if not any(u.fills_nulls or (u.where or "1").lower() in whole for u in step.each(act.Update)):
-        return
-    reader = _Select(step.sql, [column], dialect)
-    for statement in cursors(step.sql, dialect):
-        assignments = statement.after("UPDATE" if statement.sees("ALTER") else "SET")
-        for assignment in assignments.until("WHERE").split():
-            name = assignment.until("=").tokens
-            if len(name) == 1 and assignment.take("=") and reader.source(assignment):
-                yield reader.name(name[0])
+def only_converts(expression: str, column: str, dialect: Dialect) -> bool:
+    """Whether the expression is `column`, converted or as it is."""
+    reader = _Select(expression, [column], dialect)
+    return any(reader.source(cursor) for cursor in cursors(expression, dialect))
 
 
 class _Select:

@@ -15,6 +15,7 @@ from dpone_impact_dagster.model.errors import MissingExtraError
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free
 from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.row_values import without_values
 from dpone_impact_dagster.targets.target import Row
 
 # The driver logs, to standard error by default, what it then raises.
@@ -30,9 +31,29 @@ _FAULTS = {
     **dict.fromkeys((159, 160, 209), Fault.TIMED_OUT),
     # The limits on rows, bytes, queries, memory and disk, and QUERY_WAS_CANCELLED
     **dict.fromkeys((158, 307, 396, 202, 241, 243, 394), Fault.EXHAUSTED),
+    # A shard or Keeper is out of reach, or the server itself does not know what became of an INSERT
+    **dict.fromkeys((210, 279, 519, 999, 319), Fault.UNCONFIRMED),
 }
+_GATEWAY = re.compile(r"(?:HTTP status|response code) (408|50[234]|52\d)\b")
+_LEFT_TO_REPLICAS = re.compile(r"Distributed DDL task|ReplicatedDatabase DDL|done asynchronously")
+_ABOUT_A_ROW = re.compile(
+    r"(?i:while (executing|converting|pushing|reading)|at row \d|execution of mutation)"
+    r"|\((CANNOT_(PARSE|CONVERT|READ)\w*|VIOLATED_CONSTRAINT|INCORRECT_DATA|DECIMAL_OVERFLOW"
+    r"|UNKNOWN_ELEMENT_OF_ENUM|VALUE_IS_OUT_OF\w*|TOO_LARGE_STRING_SIZE)\)"
+)
+_ERROR_NAME = re.compile(r"\(([A-Z]+(?:_[A-Z0-9]+)+|UNFINISHED)\)[^(]*$")
 _HELD = re.compile("Cannot lock file|already initialized|Error initializing EmbeddedServer")
 _USE = re.compile(r"\s*USE\b", re.IGNORECASE)
+
+
+def about_a_row(message: str, sql: str) -> str:
+    """An error that a row caused, without the row's values."""
+    name = _ERROR_NAME.search(message)
+    cause = re.split(r"Code: \d+\. (?:DB::\w+: )?", message)[-1]
+    cause = re.split(r"(?i):? \(?while \w+ing |\. Note: |\. Column values: | \([A-Z_]+\)", cause)[0]
+    if not cause.startswith("Constraint `"):  # its values came after the names
+        cause = without_values(cause, sql)
+    return f"{cause} ({name[1]})" if name else cause
 
 
 class Client:
@@ -50,6 +71,7 @@ class Client:
             "alter_sync": 2,
             "lightweight_deletes_sync": 2,
             "async_insert": 0,
+            "skip_unavailable_shards": 0,
             "distributed_foreground_insert": 1,
             "lock_acquire_timeout": max(connection.lock_timeout, 0.001),
             "max_execution_time": connection.statement_timeout,
@@ -103,7 +125,7 @@ class Client:
             raise SqlError(message, error.fault) from None
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _errors(self, sql: str = "") -> Iterator[None]:
         try:
             yield
         except (exceptions.ClickHouseError, exceptions.StreamFailureError, OSError) as error:
@@ -111,21 +133,29 @@ class Client:
             # Without ClickHouse's own error code the answer is not from it, but from the network.
             if match := re.search(r"Code: (\d+)\. (?:DB::\w+: )?(.*)", text, re.DOTALL):
                 message = re.sub(r" \((version|for url) .*", "", match[2], flags=re.DOTALL).strip()
-                raise SqlError(message, _FAULTS.get(int(match[1]), Fault.REJECTED)) from None
+                fault = _FAULTS.get(int(match[1]), Fault.REJECTED)
+                if _LEFT_TO_REPLICAS.search(message):
+                    fault = Fault.UNCONFIRMED
+                elif fault is Fault.REJECTED and _ABOUT_A_ROW.search(message):
+                    message = about_a_row(message, sql)
+                raise SqlError(message, fault) from None
+            if status := _GATEWAY.search(text):
+                message = f"a proxy answered {status[1]} for the server"
+                raise SqlError(message, Fault.UNCONFIRMED) from None
             raise SqlError(text, Fault.REJECTED if self._connection.path else Fault.LOST) from None
 
     def query(self, sql: str) -> list[Row]:
-        with self._errors():
+        with self._errors(sql):
             return [tuple(row) for row in self._driver.query(sql).result_rows]
 
     def stream(self, sql: str) -> Iterator[Row]:
-        with self._errors(), self._driver.query_rows_stream(sql) as rows:
+        with self._errors(sql), self._driver.query_rows_stream(sql) as rows:
             yield from map(tuple, rows)
 
     def execute(self, sql: str, query_id: str | None = None) -> None:
-        with self._errors():
+        with self._errors(sql):
             if not _USE.match(sql):
-                self._driver.raw_query(sql, settings={"query_id": query_id} if query_id else None)
+                self._driver.raw_query(sql, settings=self._marks(query_id) if query_id else None)
                 return
             # Each request names its database, which would overrule the session's.
             self._driver.raw_query(sql, use_database=False)
@@ -133,6 +163,12 @@ class Client:
                 "SELECT currentDatabase()", fmt="RawBLOB", use_database=False
             )
             self._driver.database = name.decode()
+
+    def _marks(self, query_id: str) -> dict[str, str]:
+        """The queue of ON CLUSTER statements keeps their settings, and not their ids."""
+        comment = self._driver.server_settings.get("log_comment")
+        is_open = comment and not comment.readonly
+        return {"query_id": query_id} | ({"log_comment": query_id} if is_open else {})
 
     def export(self, sql: str) -> bytes:
         with self._errors():

@@ -24,7 +24,7 @@ class TableLock:
     def held(self, holder: str) -> Iterator[None]:
         since = datetime.now(UTC).isoformat(timespec="seconds")
         comment = f"{holder}, since {since} ({uuid.uuid4().hex[:8]})"
-        self._target.execute(f"CREATE DATABASE IF NOT EXISTS {LEDGER_SCHEMA}")
+        self._target.create_schema(self._target.ledger_table())
         try:
             if not poll(lambda: self._take(comment), self._target.connection.lock_timeout):
                 raise lock_held(

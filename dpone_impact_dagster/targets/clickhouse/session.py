@@ -4,16 +4,16 @@ import math
 import re
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 
 from dpone_impact_dagster.dialects import tokenize
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
-from dpone_impact_dagster.targets.clickhouse import catalog
+from dpone_impact_dagster.targets.clickhouse import catalog, clusters, outcomes
 from dpone_impact_dagster.targets.clickhouse.casts import ClickHouseCasts
-from dpone_impact_dagster.targets.clickhouse.client import Client
+from dpone_impact_dagster.targets.clickhouse.client import Client, about_a_row
 from dpone_impact_dagster.targets.clickhouse.lock import STATEMENT_ID, TableLock, running_statements
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import thread_lock
@@ -45,7 +45,37 @@ class ClickHouseTarget(Target):
     def execute(self, sql: str) -> None:
         if self.read_only:
             raise SqlError("this target was opened read-only", Fault.DENIED)
-        self._client.execute(sql, f"{STATEMENT_ID}{uuid.uuid4()}")
+        query_id = f"{STATEMENT_ID}{uuid.uuid4()}"
+        try:
+            self._client.execute(sql, query_id)
+        except SqlError as error:
+            if error.fault is not Fault.UNCONFIRMED or not self._finished(sql, query_id):
+                raise
+
+    def _finished(self, sql: str, query_id: str) -> bool:
+        """Wait for an unconfirmed statement, from outside the session that it keeps busy."""
+        queued, seconds = self.may_run_later(sql), self.connection.statement_timeout
+        with suppress(SqlError), closing(Client(self.connection, session=False)) as watcher:
+            if queued:
+                return outcomes.finished_on_cluster(watcher.query, query_id, seconds)
+            return outcomes.finished_on_server(watcher.query, query_id, seconds)
+        return False
+
+    def may_run_later(self, sql: str) -> bool:
+        return not self.connection.path and clusters.cluster_named(sql, self.dialect) is not None
+
+    def sharded_cluster(self, table: TableName, statements: Sequence[str]) -> str | None:
+        if self.connection.path:
+            return None
+        return clusters.sharded_cluster(self, self.locate(table).schema, statements)
+
+    def on_every_shard(self, table: TableName, statements: Sequence[str]) -> str:
+        table = self.locate(table)
+        if not (cluster := self.sharded_cluster(table, statements)):
+            return self.dialect.quote_table(table)
+        return (
+            f"cluster({', '.join(map(self.dialect.literal, (cluster, table.schema, table.name)))})"
+        )
 
     def close(self) -> None:
         self._client.close()
@@ -114,6 +144,8 @@ class ClickHouseTarget(Target):
             spreading += catalog.replicated(self, [self.locate(table) for table in tables])
             if not spreading:
                 return
+        if self.query("SELECT 1 FROM system.settings WHERE name = 'cloud_mode' AND value = '1'"):
+            raise Refusal(Code.REPLICATED_IN_CLOUD.finding())
         [(host,)] = self.query("SELECT hostName()")
         if named is None:
             raise Refusal(Code.REPLICATED.finding(spreading=spreading[0], host=host))
@@ -134,17 +166,18 @@ class ClickHouseTarget(Target):
             for table, mutation, failure in unfinished:
                 if failure:
                     raise SqlError(self._stuck(table, mutation, failure))
-            return not unfinished and not running_statements(self)
+            queued = self.connection.replicated_host and outcomes.has_queued_statements(self.query)
+            return not (unfinished or queued or running_statements(self))
 
         if not poll(quiet, self.connection.statement_timeout or math.inf):
             raise SqlError(
                 "a statement or mutation is still running after the statement_timeout; "
-                "see system.processes and system.mutations",
+                "see system.processes, system.mutations and system.distributed_ddl_queue",
                 Fault.BUSY,
             )
 
     def _stuck(self, table: TableName, mutation: str, failure: str) -> str:
-        cause = failure.splitlines()[0].partition(": while executing")[0]
+        cause = about_a_row(failure.splitlines()[0], "")
         return (
             f"the mutation {mutation} on {table} is stuck ({cause}). ClickHouse "
             f"does not undo it. End it with KILL MUTATION WHERE {catalog.where(self, table)} AND "

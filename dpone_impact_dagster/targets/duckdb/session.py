@@ -1,5 +1,6 @@
 """A DuckDB file."""
 
+import re
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -16,10 +17,17 @@ from dpone_impact_dagster.targets.duckdb.scratch import scratch_copy
 from dpone_impact_dagster.targets.duckdb.witness import DuckDBWitness
 from dpone_impact_dagster.targets.embedded import existing_path, open_when_free, thread_lock
 from dpone_impact_dagster.targets.errors import Fault, SqlError
+from dpone_impact_dagster.targets.row_values import without_values
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, Scratch, Target
 
 _HELD = ("Could not set lock", "different configuration", "being used by another process")
 _INDEXED = ("index depends on", "contains duplicates", "duplicate key", "is still referenced")
+# These come before any row is read, or name only tables and constraints.
+_ABOUT_NAMES = re.compile(
+    r"(Binder|Catalog|Parser|Dependency|Permission|IO|Out of Memory|Not implemented) Error"
+    r"|Invalid Input Error: Cannot (execute|change|alter|drop)|Invalid Configuration Error"
+    r"|Constraint Error: (NOT NULL|CHECK) constraint failed|TransactionContext Error(?!.*onstraint)"
+)
 
 
 class DuckDBTarget(Target):
@@ -43,7 +51,7 @@ class DuckDBTarget(Target):
         return session
 
     @contextmanager
-    def _statement(self) -> Iterator[None]:
+    def _statement(self, sql: str) -> Iterator[None]:
         limit = self.connection.statement_timeout
         timer = threading.Timer(limit, self._session.interrupt)
         timer.daemon = True
@@ -56,12 +64,12 @@ class DuckDBTarget(Target):
                 f"stopped after the statement_timeout of {limit:g} s", Fault.TIMED_OUT
             ) from None
         except duckdb.Error as error:
-            raise _translated(error) from None
+            raise _without_values(error, sql) from None
         finally:
             timer.cancel()
 
     def query(self, sql: str) -> list[Row]:
-        with self._statement():
+        with self._statement(sql):
             return self._session.execute(sql).fetchall()
 
     def execute(self, sql: str) -> None:
@@ -71,7 +79,7 @@ class DuckDBTarget(Target):
         self.row_count = last[0][0] if last and isinstance(last[0][0], int) else None
 
     def stream(self, sql: str) -> Iterator[Row]:
-        with self._statement():
+        with self._statement(sql):
             result = self._session.execute(sql)
             while rows := result.fetchmany(10_000):
                 yield from rows
@@ -146,6 +154,14 @@ class DuckDBTarget(Target):
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
         return read_snapshot(self)
+
+
+def _without_values(error: duckdb.Error, sql: str) -> SqlError:
+    translated = _translated(error)
+    if _ABOUT_NAMES.match(str(translated)):
+        return translated
+    first_line = str(translated).partition("\n")[0]
+    return SqlError(without_values(first_line, sql), translated.fault)
 
 
 def _translated(error: duckdb.Error) -> SqlError:

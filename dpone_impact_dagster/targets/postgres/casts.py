@@ -1,9 +1,9 @@
 """Checking a change of type on PostgreSQL."""
 
-import re
-
 from dpone_impact_dagster.targets.casts import Cast, CastChecks
 from dpone_impact_dagster.targets.errors import SqlError
+
+_COUNT = "dpone_impact.rejected"
 
 
 class PostgresCasts(CastChecks):
@@ -15,14 +15,13 @@ class PostgresCasts(CastChecks):
     def count_rejected(self, cast: Cast) -> int | None:
         try:
             self.query(f"DO {self.dialect.literal(_tried_one_by_one(cast))}")
-        except SqlError as error:
-            if counted := re.fullmatch(r"rejected (\d+)", str(error)):
-                return int(counted[1])
-        return None
+            return int(self.query(f"SELECT current_setting('{_COUNT}')")[0][0])
+        except SqlError:
+            return None
 
 
 def _tried_one_by_one(cast: Cast) -> str:
-    """PostgreSQL has no cast that gives NULL, and a DO block can answer only by raising."""
+    """PostgreSQL has no cast that gives NULL, and a DO block returns nothing."""
     return f"""
         DECLARE _found record; _rejected bigint := 0;
         BEGIN
@@ -33,6 +32,6 @@ def _tried_one_by_one(cast: Cast) -> str:
                     _rejected := _rejected + _found.count;
                 END;
             END LOOP;
-            RAISE 'rejected %', _rejected;
+            PERFORM set_config('{_COUNT}', _rejected::text, false);
         END
     """

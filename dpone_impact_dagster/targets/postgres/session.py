@@ -16,6 +16,8 @@ from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.errors import Fault, SqlError
 from dpone_impact_dagster.targets.postgres.casts import PostgresCasts
 from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
+from dpone_impact_dagster.targets.postgres.messages import message_of
+from dpone_impact_dagster.targets.postgres.pooling import backend_of, shares_backends
 from dpone_impact_dagster.targets.postgres.scratch import scratch_copy
 from dpone_impact_dagster.targets.postgres.witness import PostgresWitness
 from dpone_impact_dagster.targets.target import (
@@ -43,10 +45,12 @@ _FAULTS = {
     **dict.fromkeys(("53000", "53100", "53200", "53400"), Fault.EXHAUSTED),
     "23503": Fault.DANGLING,
 }
-_ALONE = re.compile(
-    r"\s*(VACUUM|(CREATE\s+(UNIQUE\s+)?|DROP\s+)INDEX\s+CONCURRENTLY|REINDEX\b.*\bCONCURRENTLY)\b",
+_CONCURRENT = re.compile(
+    r"\s*((CREATE\s+(UNIQUE\s+)?|DROP\s+)INDEX\s+|REINDEX\b.*\b"
+    r"|ALTER\s+TABLE\b.*\bDETACH\s+PARTITION\b.*\b)CONCURRENTLY\b",
     re.IGNORECASE | re.DOTALL,
 )
+_VACUUM = re.compile(r"\s*VACUUM\b", re.IGNORECASE)
 
 
 class PostgresTarget(Target):
@@ -55,9 +59,20 @@ class PostgresTarget(Target):
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         super().__init__(connection, read_only=read_only)
         self._session = self._connect()
-        self._backend = self._session.info.backend_pid
         self._locked = False
-        self._configure()
+        try:
+            self._backend = self._own_backend()
+            self._configure()
+        except BaseException:
+            self.close()
+            raise
+
+    def _own_backend(self) -> int:
+        with self._errors():
+            if shares_backends(self._session, self._connect):
+                place = f"{self._session.info.host}:{self._session.info.port}"
+                raise Refusal(Code.POOLED.finding(place=place))
+            return backend_of(self._session)
 
     def _connect(self) -> psycopg.Connection[Row]:
         connection = self.connection
@@ -82,7 +97,7 @@ class PostgresTarget(Target):
             raise SqlError(f"Cannot connect to PostgreSQL: {reason}", fault) from None
 
     def _configure(self) -> None:
-        self.execute(f"SET lock_timeout = {max(1, round(self.connection.lock_timeout * 1000))}")
+        self._wait_for_locks(self.connection.lock_timeout)
         limit = min(round(self.connection.statement_timeout * 1000), 2**31 - 1)
         self.execute(f"SET statement_timeout = {limit}")
         if self.read_only:
@@ -91,16 +106,40 @@ class PostgresTarget(Target):
         with suppress(SqlError):
             self.execute("SET client_connection_check_interval = 500")
 
+    def _wait_for_locks(self, seconds: float) -> None:
+        self._lock_wait = min(max(1, round(seconds * 1000)), 2**31 - 1)
+        self.execute(f"SET lock_timeout = {self._lock_wait}")
+
+    def shorten_lock_waits(self) -> None:
+        self._wait_for_locks(self.connection.lock_try)
+
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _unhurried(self) -> Iterator[None]:
+        """A concurrent build waits for every older transaction, and no reader waits for it."""
+        [(now,)] = self.query("SELECT setting::int FROM pg_settings WHERE name = 'lock_timeout'")
+        if now != self._lock_wait:  # the migration has set its own
+            yield
+            return
+        self.execute("SET lock_timeout = 0")
+        try:
+            yield
+        finally:
+            with suppress(SqlError):
+                self.execute(f"SET lock_timeout = {now}")
+
+    def _function_source(self, name: str) -> str:
+        """Read on another connection, since this one's transaction has failed."""
+        with suppress(psycopg.Error, SqlError), closing(self._connect()) as other:
+            bodies = other.execute("SELECT prosrc FROM pg_proc WHERE proname = %s", [name])
+            return " ".join(body for (body,) in bodies)
+        return ""
+
+    @contextmanager
+    def _errors(self, sql: str = "") -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            # The detail of a violated constraint quotes a row, and the ledger would keep it.
-            quotes_row = (error.sqlstate or "") in ("23502", "23514", "44000")
-            detail = None if quotes_row else error.diag.message_detail
-            said = (error.diag.message_primary or str(error), detail)
-            message = self.connection.redact(": ".join(filter(None, said)))
+            message = self.connection.redact(message_of(error, sql, self._function_source))
             fault = _FAULTS.get(error.sqlstate or "", Fault.REJECTED)
             if "pending trigger events" in message:
                 fault = Fault.NEEDS_COMMIT
@@ -112,22 +151,23 @@ class PostgresTarget(Target):
 
     def query(self, sql: str) -> list[Row]:
         # A savepoint, so that a failed probe does not end the transaction around it.
-        with self._errors(), self._session.transaction() if self._in_transaction else nullcontext():
+        savepoint = self._session.transaction() if self._in_transaction else nullcontext()
+        with self._errors(sql), savepoint:
             cursor = self._session.execute(sql.encode())
             return cursor.fetchall() if cursor.description else []
 
     def execute(self, sql: str) -> None:
         if inline := inline_rows(sql, self.dialect):
             command, rows = inline
-            with self._errors(), self._session.cursor().copy(command.encode()) as copy:
+            with self._errors(command), self._session.cursor().copy(command.encode()) as copy:
                 copy.write(rows.encode())
             return
         # Binary results need the extended protocol, which refuses two statements in one string.
-        with self._errors():
+        with self._unhurried() if _CONCURRENT.match(sql) else nullcontext(), self._errors(sql):
             self.row_count = self._session.execute(sql.encode(), binary=True).rowcount
 
     def stream(self, sql: str) -> Iterator[Row]:
-        with self._errors(), self._session.transaction(force_rollback=True):
+        with self._errors(sql), self._session.transaction(force_rollback=True):
             self._session.execute("SET TRANSACTION READ ONLY")
             yield from self._session.cursor().stream(sql.encode())
 
@@ -135,7 +175,7 @@ class PostgresTarget(Target):
         self._session.close()
 
     def runs_alone(self, sql: str) -> bool:
-        return bool(_ALONE.match(sql))
+        return bool(_VACUUM.match(sql) or _CONCURRENT.match(sql))
 
     def reset_session(self) -> None:
         for sql in ("RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL", "DISCARD TEMP"):
@@ -254,7 +294,8 @@ class PostgresTarget(Target):
         )
         if self._in_transaction and self.query(lockable):
             name = self.dialect.quote_table(table)
-            self.execute(f"LOCK TABLE {name} IN SHARE ROW EXCLUSIVE MODE")
+            # Upgrading from a weaker one deadlocks with a transaction that reads, then writes.
+            self.execute(f"LOCK TABLE {name} IN ACCESS EXCLUSIVE MODE")
 
     def row_hash(self, expressions: Sequence[str]) -> str:
         return f"hashtextextended(ROW({', '.join(expressions)})::text, 0)"
