@@ -8,10 +8,23 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dpone_impact_dagster.model.snapshots import KeyAction
 from dpone_impact_dagster.model.tables import TableName
 
 RelationKind = Literal["table", "view", "materialized view", "dictionary", "schema"]
 ConstraintKind = Literal["primary key", "unique", "foreign key", "check", "exclude"]
+Verb = Literal["create", "replace", "alter", "drop", "drop if exists"]
+# What can happen to a table and set something else off. `cascade` is TRUNCATE ... CASCADE.
+Event = Literal["read", "insert", "update", "delete", "truncate", "cascade", "refresh"]
+
+
+class Reference(Struct, frozen=True):
+    """What a foreign key points to. No `columns` means the primary key."""
+
+    table: TableName
+    columns: tuple[str, ...] = ()
+    on_delete: KeyAction = "refuse"
+    on_update: KeyAction = "refuse"
 
 
 class ColumnDefinition(Struct, frozen=True):
@@ -23,6 +36,12 @@ class ColumnDefinition(Struct, frozen=True):
     # The engine fills it in: an identity, a generated or a MATERIALIZED column.
     generated: bool = False
     unique: bool = False
+    # What a generated column is computed from.
+    expression: str | None = None
+    checks: tuple[str, ...] = ()
+    references: Reference | None = None
+    # Its key holds rows to account even where it is NULL.
+    binds_nulls: bool = False
 
 
 class Action(Struct, frozen=True):
@@ -52,12 +71,18 @@ class CreateTable(TableAction, frozen=True):
     ttl: str | None = None
     # Its rows are stored elsewhere, so a write to it can reach data that was already there.
     external: bool = False
+    constraints: tuple["AddConstraint", ...] = ()
+    # The tables that it is a partition of, or inherits from.
+    parents: tuple[TableName, ...] = ()
+    # The table in which a ClickHouse materialized view stores its rows.
+    feeds: TableName | None = None
 
 
 class DropTable(TableAction, frozen=True):
     kind: RelationKind = "table"
     if_exists: bool = False
     cascade: bool = False
+    temporary: bool = False
 
 
 class RenameTable(TableAction, frozen=True):
@@ -102,6 +127,11 @@ class AddConstraint(TableAction, frozen=True):
     kind: ConstraintKind
     columns: tuple[str, ...] = ()
     name: str | None = None
+    check: str | None = None
+    references: Reference | None = None
+    # NULLS NOT DISTINCT or MATCH FULL: a NULL in the key does not let a row pass.
+    binds_nulls: bool = False
+    not_valid: bool = False
 
 
 class CreateIndex(TableAction, frozen=True):
@@ -113,6 +143,7 @@ class CreateIndex(TableAction, frozen=True):
     where: str | None = None
     concurrently: bool = False
     if_not_exists: bool = False
+    binds_nulls: bool = False
 
 
 class Insert(TableAction, frozen=True):
@@ -151,6 +182,22 @@ class Alteration(TableAction, frozen=True):
     value: str | None = None
 
 
+class CreateTrigger(Alteration, frozen=True):
+    """A trigger or a rule. On an update it runs for `columns`, or for any if none is named."""
+
+    events: tuple[Event, ...] = ()
+    columns: tuple[str, ...] = ()
+    runs: tuple[Action, ...] = ()
+
+
+class DropTrigger(Alteration, frozen=True):
+    pass
+
+
+class Refresh(Alteration, frozen=True):
+    """Runs the query of a materialized view again."""
+
+
 class ObjectChange(Action, frozen=True):
     """A change to something that is no table: a type, a function, a role, an index by its name."""
 
@@ -159,6 +206,21 @@ class ObjectChange(Action, frozen=True):
     cascade: bool = False
     # It would fail if the name were taken.
     proves_new: bool = False
+    # For what has a name: how the statement treats it, and whether it is a `type`, an `index`...
+    verb: Verb = "alter"
+    kind: str = ""
+    name: TableName | None = None
+    renamed_to: TableName | None = None
+
+
+class CreateRoutine(ObjectChange, frozen=True):
+    """`body` is empty where the statement does not hold it."""
+
+    arguments: str = ""
+    language: str = ""
+    body: str = ""
+    # It runs with a search path or a role of its own.
+    has_own_path: bool = False
 
 
 class Query(Action, frozen=True):
@@ -184,6 +246,10 @@ class UseSchema(SessionSetting, frozen=True):
     """Says where unqualified names are looked up: each of `path` in turn, as a whole schema."""
 
     path: tuple[TableName, ...] = ()
+    # The path also has a place that cannot be named, such as `$user` or `pg_temp`.
+    partial: bool = False
+    # It lists `pg_temp`, so a temporary table need not come first.
+    places_temporary: bool = False
 
 
 class Unknown(Action, frozen=True):
@@ -191,3 +257,24 @@ class Unknown(Action, frozen=True):
 
     reason: str
     table: TableName | None = None
+
+
+class Call(Unknown, frozen=True):
+    """Of a function or procedure. It stays unknown unless its code is found."""
+
+    routine: TableName = TableName("")
+
+
+class Block(Unknown, frozen=True):
+    """Procedural code, as in DO. Its risks can be judged, but not what a run of it will do."""
+
+    actions: tuple[Action, ...] = ()
+    reads: tuple[TableName, ...] = ()
+    # It has no branch, loop or handler, so each action happens once and in order.
+    straight: bool = False
+
+
+class AssignNew(Action, frozen=True):
+    """A trigger's function sets a column of the row being written, or with no name all of it."""
+
+    column: str

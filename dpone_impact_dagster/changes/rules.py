@@ -120,6 +120,13 @@ RULES = {
         "Check that readers of {column} cope with NULL before any writer sends one.",
     ),
     "set_default": Rule("Sets the default of {table}.{column}"),
+    "reread_column": Rule(
+        "Changes what the stored rows of {table} read in {column}",
+        Hazard.COLUMN_VALUES,
+        _DESTROYS,
+        "Store today's values first with MATERIALIZE COLUMN {column}, and in an enum keep each "
+        "label's number.",
+    ),
     "drop_default": Rule(
         "Removes the default of {table}.{column}",
         Hazard.NONE,
@@ -218,6 +225,21 @@ RULES = {
         "Check the upserts and joins that rely on the constraint of {table}.",
         fails_writers=True,
     ),
+    "drop_unique_index": Rule(
+        "Drops the unique {detail} of {table}",
+        Hazard.NONE,
+        _BREAKS,
+        "Check the upserts and joins that rely on {detail}: `ON CONFLICT` fails without it.",
+        fails_writers=True,
+    ),
+    "publish_table": Rule(
+        "Publishes the changes of {table}",
+        Hazard.NONE,
+        _BREAKS,
+        "Give {table} a primary key or a replica identity first: without one, UPDATE and DELETE "
+        "fail.",
+        fails_writers=True,
+    ),
     "restrict_access": Rule(
         "Changes who can see or write the rows of {table}, through {detail}",
         Hazard.ROWS,
@@ -270,6 +292,12 @@ RULES = {
         Hazard.UNKNOWN,
         _DESTROYS,
         "Drop what depends on {detail} by name, so that the plan can show it.",
+    ),
+    "write_file": Rule(
+        "Writes over {detail}",
+        Hazard.NONE,
+        _DESTROYS,
+        "Check that nothing needs what {detail} holds now: no rollback brings it back.",
     ),
     # What cannot be read
     "listed_change": Rule(

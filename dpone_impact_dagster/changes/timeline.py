@@ -34,6 +34,10 @@ class Relation:
     columns: ColumnHistory = field(default_factory=ColumnHistory)
     entry: int | None = None
     retired_from: TableName | None = None
+    # Made by a name with no schema, along a path that does not say where: that path's meaning.
+    made_under: object = None
+    # Made with IF NOT EXISTS: it is new if nothing had any of these names before the script.
+    new_unless: list[TableName] = field(default_factory=list)
 
     @property
     def first_name(self) -> TableName:
@@ -77,33 +81,6 @@ class Relation:
         )
 
 
-class SearchPath:
-    """Where unqualified names are looked up."""
-
-    def __init__(self) -> None:
-        self._session: tuple[TableName, ...] = ()
-        self._local: tuple[TableName, ...] | None = None
-
-    def follow(self, action: act.Action) -> None:
-        if isinstance(action, act.Transaction) and action.verb in ("commit", "rollback"):
-            self._local = None
-        elif isinstance(action, act.UseSchema):
-            database = self._session[0].database if self._session else ""
-            path = tuple(replace(s, database=s.database or database) for s in action.path)
-            self._local = path if action.local else None
-            self._session = self._session if action.local else path
-
-    def candidates(self, table: TableName) -> list[TableName]:
-        """Each table that the name can mean, the likeliest first."""
-        path = (self._session if self._local is None else self._local) or [TableName("")]
-        if table.schema or table.name == EVERY_TABLE:
-            return [replace(table, database=table.database or path[0].database)]
-        return [replace(schema, name=table.name) for schema in path]
-
-    def qualify(self, table: TableName) -> TableName:
-        return self.candidates(table)[0]
-
-
 class Timeline:
     """A name that the script has not yet settled stands for a table that consumers may know."""
 
@@ -131,6 +108,9 @@ class Timeline:
             relation = self._relations[name] = Relation(name, names=[(None, name)])
             self.relations.append(relation)
         return relation
+
+    def find(self, name: TableName) -> Relation | None:
+        return self._relations.get(name)
 
     def _follow(self, step: Step, action: act.TableAction) -> None:
         name = step.full(action.table)
@@ -184,12 +164,12 @@ class Timeline:
         return any(holder and not holder.known_as for holder in holders)
 
     def temporary(self, name: TableName) -> Relation | None:
-        return self._temporary.get(_bare(name))
+        return self._temporary.get(name)
 
     def put_temporary(self, name: TableName, relation: Relation | None) -> None:
-        self._temporary.pop(_bare(name), None)
+        self._temporary.pop(name, None)
         if relation:
-            self._temporary[_bare(name)] = relation
+            self._temporary[name] = relation
 
     def end_transaction(self) -> None:
         for name, relation in list(self._temporary.items()):
@@ -198,10 +178,6 @@ class Timeline:
 
     def end_session(self) -> None:
         self._temporary.clear()
-
-
-def _bare(name: TableName) -> TableName:
-    return TableName(name.name) if name.schema in ("temp", "pg_temp") else name
 
 
 def _containers(name: TableName) -> list[TableName]:

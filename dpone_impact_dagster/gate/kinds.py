@@ -13,6 +13,7 @@ from dpone_impact_dagster.impact.verdict import Circumstances
 from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.project import MigrationFile
+from dpone_impact_dagster.targets import Target
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -31,6 +32,10 @@ class ProposalKind(ABC):
 
     @abstractmethod
     def executor(self, proposal: Proposal) -> Executor: ...
+
+    def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
+        """With the risks that only the live catalog shows. `keep` lets later plans see them."""
+        return proposal
 
     def announce(self, proposal: Proposal, plan: Plan) -> None:  # noqa: B027
         """Tell those who must hear of one of its own, besides the consumers' owners."""

@@ -1,10 +1,15 @@
 """SQL scripts and dpone packs as proposals."""
 
+import dataclasses
+from functools import cache
+
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import declared_engine, find_changes
+from dpone_impact_dagster.changes.background import inventory_of
 from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.gate.backgrounds import INSPECTED_ENGINES, Backgrounds
 from dpone_impact_dagster.gate.conform_advice import conform_advice
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.kinds import ProposalKind
@@ -12,17 +17,21 @@ from dpone_impact_dagster.gate.neighbours import among_its_neighbours, applied_r
 from dpone_impact_dagster.gate.overreach import changes_undone
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manifests_for
 from dpone_impact_dagster.gate.repeats import Repeats
+from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.connections import sole_target
 from dpone_impact_dagster.project.manifests import Manifest
 from dpone_impact_dagster.project.project import MigrationFile, Project
+from dpone_impact_dagster.targets import Target
 
 
 class Migrations(ProposalKind):
     def __init__(self, project: Project, history: History) -> None:
         self._project, self._history = project, history
         self._repeats = Repeats(project, history, self._content_id)
+        self._backgrounds = Backgrounds(project, history)
+        self._hints: dict[MigrationFile, Hints] = {}
 
     def read(self, file: MigrationFile, hints: Hints) -> Proposal:
         project = self._project
@@ -38,7 +47,9 @@ class Migrations(ProposalKind):
         if file.is_script and project.declared:
             migration = replace(migration, pack_id=self._repeats.id_of(file, migration.pack_id))
             migration = among_its_neighbours(project, self._history, file, migration)
-        changes = find_changes(migration)
+        target = _target(project, file, migration.engine).connected_by(hints.connection)
+        self._hints[file] = hints
+        changes = find_changes(migration, self._backgrounds.of(file, migration, target))
         changes += changes_undone(self._history, migration.pack_id, migration.phase_names)
         manifests = manifests_for(project, file, migration, changes, hints)
         return Proposal(
@@ -47,9 +58,34 @@ class Migrations(ProposalKind):
             changes=changes,
             policy=project.policy(*manifests),
             manifest=next((manifest.path for manifest in manifests if manifest), None),
-            target=_target(project, file, migration.engine).connected_by(hints.connection),
+            target=target,
             advice=conform_advice(migration, changes, project.relative(file.path)),
         )
+
+    def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
+        """A plan may have taken a name for free, or an index for plain. The catalog decides."""
+        file, migration, target = proposal.file, proposal.migration, proposal.target
+        if target.type not in INSPECTED_ENGINES:
+            return proposal
+        snapshot = cache(database.snapshot)
+        background = self._backgrounds.of(file, migration, target)
+        planned = find_changes(migration, background)
+        live = dataclasses.replace(
+            background,
+            load_catalogs=lambda: [inventory_of(snapshot(), database.dialect)],
+            reads_stored_code=not database.transactional,
+        )
+        found = find_changes(migration, live)
+        if all(_is_among(change, proposal.changes) for change in found if change.risks):
+            return proposal
+        if keep:
+            # From now on every plan knows it too, so that it can be approved.
+            self._backgrounds.save(snapshot(), target)
+            found = find_changes(migration, self._backgrounds.of(file, migration, target))
+        changes = (*found, *(change for change in proposal.changes if change not in planned))
+        hints = self._hints.get(file, NO_HINTS)
+        manifests = manifests_for(self._project, file, migration, changes, hints)
+        return replace(proposal, changes=changes, policy=self._project.policy(*manifests))
 
     def executor(self, proposal: Proposal) -> Executor:
         # The code that runs SQL takes longer to import than a small plan takes.
@@ -62,6 +98,17 @@ class Migrations(ProposalKind):
     def _content_id(self, file: MigrationFile) -> str:
         engine = _engine(self._project, file, NO_HINTS, None)
         return self._project.read_migration(file, engine).pack_id
+
+
+def _is_among(change: Change, planned: tuple[Change, ...]) -> bool:
+    def is_alike(other: Change) -> bool:
+        if (other.statement, other.column) != (change.statement, change.column):
+            return False
+        tables = change.table, other.table
+        is_same_table = tables[0].may_be(tables[1]) if tables[0] and tables[1] else not any(tables)
+        return is_same_table and set(change.risks) <= set(other.risks)
+
+    return any(map(is_alike, planned))
 
 
 def _engine(project: Project, file: MigrationFile, hints: Hints, manifest: Manifest | None) -> str:

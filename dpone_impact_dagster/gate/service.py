@@ -341,6 +341,10 @@ class Gate:
         progress: Progress | None,
         ledger_stage: Callable[[Migration], Stage] | None,
     ) -> Review:
+        # Once it has started, the catalog holds its own first steps.
+        if target and not (progress and progress.stage == Stage.PARTIAL):
+            kind = self.proposals.kind_of(proposal)
+            proposal = kind.as_found(proposal, target, keep=request.execute)
         sources = proposal.policy.sources
         self.sources.forget()
         if request.execute:

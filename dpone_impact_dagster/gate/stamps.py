@@ -82,6 +82,8 @@ class Stamps:
             saved_assets.add(setting)
         # Its id can also depend on other files, such as the version of a contract before it.
         evidence = self._evidence_of(proposal) + ("" if generator else short(proposal.pack_id))
+        # And its risks on earlier files, and on a snapshot.
+        evidence += _digest([change.kind for change in proposal.changes])
         return Stamp(source, evidence, self._standing(proposal, past))
 
     def _evidence_of(self, proposal: Proposal) -> str:

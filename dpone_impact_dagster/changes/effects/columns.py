@@ -1,7 +1,7 @@
 """The net effect of a migration on the columns of one table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -14,12 +14,31 @@ COMPANION_PREFIX = "__dpone__nc__"
 
 
 @dataclass
-class _Added:
+class AddedColumn:
     definition: act.ColumnDefinition
     # False after IF NOT EXISTS, which does not prove that the column is new.
     proven: bool
     entry: int | None = None
     required: bool = False
+    # Earlier files or a snapshot say that it is new. That excuses a constraint, and no loss.
+    presumed: bool = False
+    is_filled: bool = False
+    # A later statement has given it a default, which nothing has tried on a row.
+    has_late_default: bool = False
+    # The constraints that bind no writer while it stays NULL, and whether one has older columns.
+    excuses: list[str] = field(default_factory=list)
+    shares_key: bool = False
+
+    @property
+    def stays_null(self) -> bool:
+        """Whether it is NULL in the rows of a writer that does not know of it."""
+        column = self.definition
+        return column.default is None and not (column.generated or self.has_late_default)
+
+    def end_excuses(self, table: TableName, journal: Journal) -> None:
+        for detail in self.excuses:
+            journal.add("add_constraint", table, detail=detail)
+        self.excuses.clear()
 
 
 class ColumnHistory:
@@ -27,11 +46,27 @@ class ColumnHistory:
 
     def __init__(self, known: Iterable[Column] | None = None) -> None:
         self._types = None if known is None else {column.name: column.type for column in known}
-        self._added: dict[str, _Added] = {}
+        self._added: dict[str, AddedColumn] = {}
         # The name that consumers know, for each column that has been renamed.
         self._first_names: dict[str, str] = {}
         # The journal's entry for each name that has been dropped or renamed away.
         self._freed: dict[str, int] = {}
+
+    def new_columns(self, also: str | None = None) -> dict[str, AddedColumn]:
+        """Those that are known to be new, and `also` if it was added at all."""
+        return {n: c for n, c in self._added.items() if c.proven or c.presumed or n == also}
+
+    @property
+    def unproven(self) -> list[str]:
+        """Those that were added with IF NOT EXISTS, or by code that may not run."""
+        new = self.new_columns()
+        return [name for name in self._added if name not in new]
+
+    def presume_new(self, name: str) -> None:
+        self._added[name].presumed = True
+
+    def forget_added(self) -> None:
+        self._added.clear()
 
     def judge(self, action: act.TableAction, table: TableName, journal: Journal) -> bool:
         """Record the action if it is about columns, and say whether it was."""
@@ -40,7 +75,10 @@ class ColumnHistory:
                 self._add(column, action.if_not_exists, table, journal)
             case act.Update(columns=columns) if columns:
                 for name in columns:
-                    added = self._added.get(name)
+                    if added := self._added.get(name):
+                        added.is_filled = True
+                        if added.shares_key:
+                            added.end_excuses(table, journal)
                     if not (added and (added.proven or action.fills_nulls)):
                         journal.add("overwrite_column", table, column=self._known_as(name))
             case (
@@ -50,7 +88,10 @@ class ColumnHistory:
                 | act.SetNotNull(column=name)
                 | act.Alteration(column=str(name))
             ):
-                if (added := self._added.get(name)) and added.proven:
+                if (added := self._added.get(name)) and _fills_in(action):
+                    added.has_late_default = True
+                    added.end_excuses(table, journal)
+                if added and added.proven:
                     self._amend(added, action, table, journal)
                 else:
                     self._alter(name, action, table, journal)
@@ -68,15 +109,13 @@ class ColumnHistory:
         if guarded and (name in self._added or name in self._first_names):
             return
         absent = name in self._freed or (self._types is not None and name not in self._types)
-        added = self._added[name] = _Added(column, proven=absent or not guarded)
+        added = self._added[name] = AddedColumn(column, proven=absent or not guarded)
         self._record(added, table, journal)
         self._refill(name, journal)
-        if column.unique and column.default and "(" not in column.default:
-            journal.add("add_constraint", table, detail=f"a unique key on {name}")
         if name.startswith(COMPANION_PREFIX) and (base := name.removeprefix(COMPANION_PREFIX)):
             journal.add("companion_column", table, column=base, after=name)
 
-    def _record(self, added: _Added, table: TableName, journal: Journal) -> None:
+    def _record(self, added: AddedColumn, table: TableName, journal: Journal) -> None:
         column = added.definition
         added.required = _is_required(column)
         journal.cancel(added.entry)
@@ -84,9 +123,11 @@ class ColumnHistory:
         added.entry = journal.add(kind, table, column=column.name, after=column.type)
 
     def _amend(
-        self, added: _Added, action: act.TableAction, table: TableName, journal: Journal
+        self, added: AddedColumn, action: act.TableAction, table: TableName, journal: Journal
     ) -> None:
         old = new = added.definition
+        if not journal.is_certain and _loosens(action):
+            return
         match action:
             case act.DropColumn():
                 journal.cancel(self._added.pop(old.name).entry)
@@ -105,6 +146,7 @@ class ColumnHistory:
             case act.Alteration(rule="drop_default"):
                 new = replace(old, default=None, generated=False)
         added.definition = new
+        added.is_filled |= isinstance(action, act.ChangeType) and action.computes
         if (new.name, new.type, _is_required(new)) != (old.name, old.type, added.required):
             self._record(added, table, journal)
 
@@ -148,6 +190,14 @@ class ColumnHistory:
         """Readers of a name that is given to another column do not fail. They get other values."""
         journal.set_hazard(self._freed.get(name), Hazard.COLUMN_VALUES)
         return name in self._freed
+
+
+def _fills_in(action: act.TableAction) -> bool:
+    return isinstance(action, act.Alteration) and action.rule in ("set_default", "compute_column")
+
+
+def _loosens(action: act.TableAction) -> bool:
+    return isinstance(action, act.Alteration) and action.rule in ("set_default", "drop_not_null")
 
 
 def _is_required(column: act.ColumnDefinition) -> bool:

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.background import Background
 from dpone_impact_dagster.changes.effects.columns import ColumnHistory
 from dpone_impact_dagster.changes.effects.journal import Journal
 from dpone_impact_dagster.changes.effects.replay import Replay
 from dpone_impact_dagster.changes.parsing import tables_read
 from dpone_impact_dagster.changes.rules import change_for
+from dpone_impact_dagster.changes.search_path import SearchPath
 from dpone_impact_dagster.changes.shapes import column_differences, layout_differences
 from dpone_impact_dagster.changes.steps import migration_steps
-from dpone_impact_dagster.changes.timeline import SearchPath
 from dpone_impact_dagster.dialects import Dialect, dialect_for
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.migration import Migration, Pack
@@ -26,10 +27,11 @@ _COMPARED = (
 )
 
 
-def find_changes(migration: Migration) -> tuple[Change, ...]:
+def find_changes(migration: Migration, background: Background | None = None) -> tuple[Change, ...]:
     """The net effect of all phases, in order. The rollback is no part of it."""
     dialect, pack = dialect_for(migration.engine), migration.pack
-    replay = Replay(dialect, {pack.table: pack.actual} if pack and pack.actual else {})
+    shapes = {pack.table: pack.actual} if pack and pack.actual else {}
+    replay = Replay(dialect, shapes, background or Background())
     for step in migration_steps(migration):
         replay.run(step)
     changes = replay.journal.since()
@@ -52,9 +54,12 @@ def touched_tables(migration: Migration) -> frozenset[TableName]:
 
 
 def _named_in(action: act.Action) -> Iterator[TableName]:
-    for field in action.__struct_fields__:
-        if isinstance(value := getattr(action, field), TableName):
-            yield value
+    if isinstance(action, act.Block):
+        yield from action.reads
+        yield from (table for inner in action.actions for table in _named_in(inner))
+    elif isinstance(action, act.TableAction):
+        values = (getattr(action, field) for field in action.__struct_fields__)
+        yield from (value for value in values if isinstance(value, TableName))
 
 
 def _intended(pack: Pack, from_sql: Sequence[Change], dialect: Dialect) -> list[Change]:

@@ -1,147 +1,202 @@
 """The net effect of a migration: its actions, in order, on tables that consumers may know."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.effects.columns import ColumnHistory
+from dpone_impact_dagster.changes.background import Background, Inventory
+from dpone_impact_dagster.changes.background.following import Follower
+from dpone_impact_dagster.changes.effects.commits import Commits
+from dpone_impact_dagster.changes.effects.constraints import constraints_within, judge_constraint
 from dpone_impact_dagster.changes.effects.journal import Journal
-from dpone_impact_dagster.changes.effects.rebuilds import judge_rebuild
-from dpone_impact_dagster.changes.parsing.queries import tables_read, whole_copy
-from dpone_impact_dagster.changes.rules import spoken
-from dpone_impact_dagster.changes.steps import Step
-from dpone_impact_dagster.changes.timeline import Relation, SearchPath, Timeline
+from dpone_impact_dagster.changes.effects.objects import ObjectHistory
+from dpone_impact_dagster.changes.effects.reactions import Reactions
+from dpone_impact_dagster.changes.effects.stored_rows import rereadings
+from dpone_impact_dagster.changes.effects.tables import TableHistory
+from dpone_impact_dagster.changes.parsing.queries import tables_read
+from dpone_impact_dagster.changes.search_path import SearchPath
+from dpone_impact_dagster.changes.steps import MOVES, Step
+from dpone_impact_dagster.changes.timeline import Relation
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.model.changes import Hazard
-from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
+from dpone_impact_dagster.model.tables import TableName, TableShape
 
 _ROW_RULES = {
     act.Update: "overwrite_rows",
     act.Delete: "delete_rows",
     act.Truncate: "truncate_table",
 }
-_LOSES_ROWS = (*_ROW_RULES.values(), "overwrite_column", "drop_partition", "detach_partition")
-
-
-@dataclass
-class _Vacancy:
-    """A name that consumers know, after its table has left it."""
-
-    relation: Relation
-    entry: int
-    renamed: bool
+_LOSES_ROWS = (
+    *_ROW_RULES.values(),
+    *("overwrite_column", "drop_partition", "detach_partition", "expire_rows", "expire_column"),
+)
+# Nobody can yet rely on a table that is new. These lose no data if it was not.
+_EXCUSED_IF_NEW = (
+    *("add_constraint", "drop_constraint", "drop_unique_index", "add_required_column"),
+    *("change_trigger", "restrict_access", "publish_table", "set_not_null", "alter_settings"),
+)
+_MOVES_A_NAME = (*MOVES, act.DropTable, act.DropColumn, act.RenameColumn)
 
 
 class Replay:
     """`shapes` holds the tables whose columns are known beforehand."""
 
-    def __init__(self, dialect: Dialect, shapes: dict[TableName, TableShape]) -> None:
-        self.journal = Journal()
-        self._dialect, self._shapes = dialect, shapes
-        self._path, self._timeline = SearchPath(), Timeline()
-        self._vacancies: dict[TableName, _Vacancy] = {}
-        self._own_objects: set[str] = set()
-        self._conditional = False
-        for name, shape in shapes.items():
-            self._timeline.get(name).columns = ColumnHistory(shape.columns)
+    def __init__(
+        self, dialect: Dialect, shapes: dict[TableName, TableShape], background: Background
+    ) -> None:
+        self.journal = journal = Journal()
+        self._dialect, self._background = dialect, background
+        self._path = path = SearchPath()
+        own = Inventory(dialect)
+        self._follower = Follower(own, path)
+        self._commits = Commits(autocommit=background.autocommit)
+        self._tables = TableHistory(background, own, path, journal, shapes)
+        self._objects = ObjectHistory(background, own, path, journal)
+        self._reactions = Reactions(background, own, path, journal, self._on_actions)
+        # Each table that has become a part of another, with that other.
+        self._parts: list[tuple[Relation, Relation]] = []
+        self._shifts = 0
 
     def run(self, step: Step) -> None:
+        timeline = self._tables.timeline
         if step.phase != self.journal.phase:
             # A later phase may run on another day, and so on another connection.
-            self._timeline.end_session()
+            timeline.end_session()
+        if self._commits.may_come_before(step):
+            timeline.end_transaction()
+            self._path.may_commit()
         self.journal.phase, self.journal.statement = step.phase, step.number
+        timeline.step = step
+        self._reactions.start_statement()
         for action in step.actions:
-            self._timeline.step = step
             self._on_action(action)
+        if any(map(_runs_a_query, step.actions)):
+            self._reactions.on_read(sorted(tables_read(step.sql, self._dialect)))
+
+    def _on_actions(self, actions: Sequence[act.Action], is_certain: bool) -> None:
+        was_certain = self.journal.is_certain
+        self.journal.is_certain = was_certain and is_certain
+        # In a loop, an earlier statement also runs after a later one.
+        if not self.journal.is_certain and any(isinstance(a, _MOVES_A_NAME) for a in actions):
+            self._forget()
+        for action in actions:
+            if self.journal.is_certain:
+                self._on_action(action)
+            elif isinstance(action, act.UseSchema):
+                self._on_action(act.Unknown("it may or may not change the search path"))
+            else:
+                self._on_action(action)
+                if isinstance(action, _MOVES_A_NAME):
+                    self._forget()
+        self.journal.is_certain = was_certain
 
     def _on_action(self, action: act.Action) -> None:
         self._path.follow(action)
+        if self._shifts != self._path.shifts:
+            self._on_shift()
+        implied: list[act.Action] = []
         match action:
             case act.TableAction():
-                start = len(self.journal)
                 self._on_table(action)
-                if not isinstance(action, act.CreateTable) or action.replace:
-                    self._further_along_the_path(action.table, start)
             case act.ObjectChange():
-                self._on_object(action)
+                implied = self._objects.judge(action)
             case act.Unknown():
-                self.journal.add("unknown_statement", None, detail=action.reason)
+                self._reactions.on_code(action)
+            case act.AssignNew():
+                self._reactions.on_assignment(action)
             case act.UseSchema():
-                self._own_objects.clear()
+                self._objects.forget()
             case act.Condition():
-                self._conditional = True
+                self.journal.is_certain = False
             case act.Transaction(verb="commit"):
-                self._timeline.end_transaction()
+                self._tables.timeline.end_transaction()
             case act.Transaction(verb="rollback"):
                 self._forget()
+        self._follower.follow(action, certain=self.journal.is_certain)
+        for other in implied:
+            self._on_action(other)
+
+    def _on_shift(self) -> None:
+        """A name with no schema may now mean another table, which has had that column all along."""
+        self._shifts = self._path.shifts
+        self._objects.forget()
+        for relation in self._tables.timeline.relations:
+            if self._path.is_in_doubt or not relation.first_name.schema:
+                relation.columns.forget_added()
 
     def _forget(self) -> None:
-        """What has been found stays on record, and no longer proves anything."""
-        self._timeline, self._vacancies, self._own_objects = Timeline(), {}, set()
-
-    def _on_object(self, action: act.ObjectChange) -> None:
-        if action.cascade or action.subject not in self._own_objects:
-            self.journal.add(action.rule, None, detail=action.subject)
-        if action.proves_new and not self._conditional:
-            self._own_objects.add(action.subject)
-        elif action.rule in ("drop_object", "destroy_object", "rename_object"):
-            self._own_objects.discard(action.subject)
+        self._tables.forget()
+        self._objects.forget()
 
     def _on_table(self, action: act.TableAction) -> None:
-        name = self._path.qualify(action.table)
-        temporary = self._timeline.temporary(action.table)
-        match action:
-            case act.CreateTable():
-                self._create(action, name)
-            case act.DropTable() if temporary:
-                self._timeline.put_temporary(action.table, None)
-            case act.DropTable():
-                if not (action.if_exists and self._timeline.is_free(name)):
-                    self._drop(name, self._drop_rule(action), action.kind, action.cascade)
-            case act.RenameTable() if temporary:
-                # Engines differ on which of the two tables this finds. Assume the worse.
-                self.journal.add("rename_table", name, before=str(name), after=str(action.to))
-                self._forget()
-            case act.RenameTable():
-                self._rename(name, self._path.qualify(action.to))
-            case act.ExchangeTables():
-                self._exchange(name, self._path.qualify(action.other))
-            case _:
-                self._change(action, name, temporary or self._timeline.get(name))
+        start = len(self.journal)
+        relation = self._tables.judge(action)
+        if relation:
+            self._change(action, relation)
+        elif isinstance(action, act.CreateTable):
+            for parent in action.parents:
+                self._join(action.table, parent)
+        if not isinstance(action, act.CreateTable) or action.replace:
+            self._further_along_the_path(action.table, start)
+        if relation:
+            names = [*self._path.candidates(action.table), *filter(None, [relation.known_as])]
+            self._reactions.on_change(action, names, is_own=not relation.known_as)
 
-    def _change(self, action: act.TableAction, name: TableName, relation: Relation) -> None:
+    def _join(self, part: TableName, whole: TableName) -> None:
+        """A table that takes in older rows is no longer the script's own, nor is any above it."""
+        timeline, qualify = self._tables.timeline, self._path.qualify
+        self._parts.append((timeline.get(qualify(part)), timeline.get(qualify(whole))))
+        while older := [w for p, w in self._parts if p.known_as and not w.known_as]:
+            for relation in older:
+                relation.known_as = relation.names[-1][1] or relation.first_name
+
+    def _change(self, action: act.TableAction, relation: Relation) -> None:
         match action:
-            case act.Alteration(rule="attach_partition", other=TableName() as source):
-                if self._timeline.get(self._path.qualify(source)).known_as:
-                    # It now holds rows that are older than the script.
-                    relation.known_as = relation.known_as or name
-        if self._conditional and isinstance(action, act.AddColumn):
-            action = replace(action, if_not_exists=True)
+            case act.Alteration(rule="attach_partition", other=TableName() as part):
+                self._join(part, action.table)
+                relation.new_unless = []
+            case act.AddColumn() if not self.journal.is_certain:
+                action = replace(action, if_not_exists=True)
         if table := relation.known_as:
-            if not relation.columns.judge(action, table, self.journal):
-                self._judge(action, table)
+            start = len(self.journal)
+            self._change_known(action, table, relation)
+            excusable = any(c.kind in _EXCUSED_IF_NEW for c in self.journal.since(start))
+            if excusable and self._tables.is_presumed_new(relation):
+                self.journal.excuse(start, _EXCUSED_IF_NEW)
             return
-        assert self._timeline.step
-        relation.log.append((self._timeline.step, action))
+        assert self._tables.timeline.step
+        relation.log.append((self._tables.timeline.step, action))
         rule = action.rule if isinstance(action, act.Alteration) else _ROW_RULES.get(type(action))
-        if rule in _LOSES_ROWS and (made := relation.definition):
-            if made.external:
-                self.journal.add("overwrite_rows", None)
-            elif made.kind == "view":
-                for read in sorted(tables_read(made.query or "", self._dialect)):
-                    self.journal.add("overwrite_rows", self._path.qualify(read))
+        if rule in _LOSES_ROWS and relation.definition and relation.definition.external:
+            self.journal.add("overwrite_rows", None)
+
+    def _change_known(self, action: act.TableAction, table: TableName, relation: Relation) -> None:
+        columns, dialect, journal = relation.columns, self._dialect, self.journal
+        if isinstance(action, act.AddConstraint) or (
+            isinstance(action, act.CreateIndex) and action.unique
+        ):
+            for column in columns.unproven:
+                if self._background.lacks_column(table, column):
+                    columns.presume_new(column)
+            judge_constraint(action, table, columns.new_columns(), dialect, journal)
+            return
+        actions = [action]
+        if dialect.engine == "clickhouse":
+            actions += rereadings(action, table, self._background, dialect)
+        for one in actions:
+            if not columns.judge(one, table, journal):
+                self._judge(one, table)
+        if isinstance(action, act.AddColumn):
+            # If the column was there already, these are not added either.
+            new = columns.new_columns(also=action.column.name)
+            for constraint in constraints_within(action):
+                judge_constraint(constraint, table, new, dialect, journal)
 
     def _judge(self, action: act.TableAction, table: TableName) -> None:
         add = self.journal.add
         match action:
             case act.Alteration():
                 add(action.rule, table, detail=action.detail, after=action.value)
-            case act.AddConstraint():
-                keys = f" on {', '.join(action.columns)}" if action.columns else ""
-                add("add_constraint", table, detail=f"a {action.kind} constraint{keys}")
-            case act.CreateIndex(unique=True):
-                add("add_constraint", table, detail=f"a unique index on {', '.join(action.keys)}")
             case act.CreateIndex():
                 add("tune_table", table, detail="indexes")
             case act.Insert():
@@ -151,123 +206,6 @@ class Replay:
             case _:
                 add(_ROW_RULES[type(action)], table)
 
-    def _create(self, action: act.CreateTable, name: TableName) -> None:
-        copy = whole_copy(action.query, self._dialect) if action.query else None
-        source = action.like or (copy[0] if copy else None)
-        model = self._timeline.get(self._path.qualify(source)) if source else None
-        relation = Relation(None, definition=action, model=model)
-        if action.temporary:
-            self._timeline.put_temporary(action.table, relation)
-            return
-        free = self._timeline.is_free(name)
-        if self._conditional and not action.replace and name not in self._vacancies:
-            free = False
-            action = replace(action, if_not_exists=True)
-        if action.replace and not free:
-            old = self._timeline.get(name)
-            stores = action.kind not in ("view", "dictionary")
-            if old.known_as and old is model and copy:
-                for column in copy[1]:
-                    old.columns.judge(act.DropColumn(name, column), old.known_as, self.journal)
-            self._drop(name, "replace_table" if stores else "replace_view", action.kind, False)
-        if vacancy := self._vacancies.get(name):
-            if vacancy.renamed and action.kind != "view":
-                self.journal.add("cutover", name, before="a new table")
-                self._retire(vacancy, name)
-        else:
-            relation.entry = self._record_creation(action, name)
-        if free or not action.if_not_exists:
-            self._put(name, relation)
-
-    def _record_creation(self, action: act.CreateTable, name: TableName) -> int:
-        if action.kind == "schema":
-            return self.journal.add("create_object", None, detail=f"schema {str(name)[:-2]}")
-        return self.journal.add("create_table", name, detail=action.kind)
-
-    def _drop_rule(self, action: act.DropTable) -> str:
-        # ClickHouse's DROP VIEW also drops a materialized view, with the rows that it stores.
-        is_view = action.kind == "view" and self._dialect.engine != "clickhouse"
-        return "drop_view" if is_view or action.kind == "dictionary" else "drop_table"
-
-    def _drop(self, name: TableName, rule: str, kind: str, cascade: bool) -> None:
-        relation = self._timeline.get(name)
-        table = relation.known_as
-        self.journal.cancel(relation.entry)
-        for inner in self._timeline.within(name).values():
-            if inner and not inner.known_as:
-                self.journal.cancel(inner.entry)
-        if relation.retired_from:
-            self.journal.add("drop_retired_table", relation.retired_from, cascade=cascade)
-        elif table:
-            entry = self.journal.add(rule, table, detail=kind, cascade=cascade)
-            if table == name or self._timeline.is_free(table):
-                self._vacancies[table] = _Vacancy(relation, entry, renamed=False)
-            else:
-                self.journal.set_hazard(entry, Hazard.ROWS)
-        self._put(name, None)
-
-    def _rename(self, old: TableName, new: TableName) -> None:
-        relation = self._timeline.get(old)
-        self._put(old, None)
-        self.journal.cancel(relation.entry)
-        relation.entry, table = None, relation.known_as
-        taken = self._vacancy_at(new)
-        vacancy = self._vacancies[taken] if taken else None
-        if table == new and vacancy and vacancy.relation is relation:
-            del self._vacancies[new]
-        elif table and not relation.retired_from:
-            rule = "retire_name" if vacancy and vacancy.renamed else "rename_table"
-            relation.entry = self.journal.add(rule, table, before=str(table), after=spoken(new))
-            if self._timeline.is_free(table):
-                self._vacancies[table] = _Vacancy(relation, relation.entry, renamed=True)
-            else:
-                self.journal.set_hazard(relation.entry, Hazard.ROWS)
-        elif not (table or vacancy) and relation.definition:
-            relation.entry = self._record_creation(relation.definition, new)
-        if taken and vacancy and vacancy.relation is not relation:
-            if vacancy.renamed and taken == new:
-                self.journal.cancel(vacancy.entry)
-                self._retire(vacancy, new)
-            self._cut_over(relation, old, taken, vacancy.relation)
-        self._put(new, relation)
-
-    def _exchange(self, one: TableName, other: TableName) -> None:
-        first, second = self._timeline.get(one), self._timeline.get(other)
-        sides = [(first, one, second, other), (second, other, first, one)]
-        public = [side for side in sides if side[0].known_as or side[1] in self._vacancies]
-        for leaving, name, arriving, its_name in public:
-            self._cut_over(arriving, its_name, name, leaving)
-        if len(public) == 1:
-            leaving, name, _, its_name = public[0]
-            leaving.known_as, leaving.retired_from = its_name, name
-        self._put(one, second)
-        self._put(other, first)
-
-    def _cut_over(self, new: Relation, source: TableName, name: TableName, old: Relation) -> None:
-        self.journal.add("cutover", name, before=spoken(source))
-        if not new.known_as:
-            self.journal.cancel(new.entry)
-            judge_rebuild(name, old, new, self._shapes.get(name), self._dialect, self.journal)
-        new.known_as, new.entry, new.retired_from = name, None, None
-        new.columns = ColumnHistory()
-
-    def _retire(self, vacancy: _Vacancy, name: TableName) -> None:
-        vacancy.relation.retired_from, vacancy.relation.entry = name, None
-        vacancy.renamed = False
-
-    def _put(self, name: TableName, relation: Relation | None) -> None:
-        self._timeline.put(name, relation)
-        if vacancy := self._vacancies.get(name):
-            # A schema that is made anew has none of its tables.
-            refilled = relation and (name.name != EVERY_TABLE or relation.known_as)
-            self.journal.set_hazard(vacancy.entry, Hazard.ROWS if refilled else Hazard.TABLE_GONE)
-
-    def _vacancy_at(self, name: TableName) -> TableName | None:
-        """The script may have spelt the name with fewer or more of its qualifiers."""
-        if name in self._vacancies:
-            return name
-        return next((v for v in self._vacancies if v.name == name.name and v.may_be(name)), None)
-
     def _further_along_the_path(self, table: TableName, start: int) -> None:
         """Only the catalog knows which schema of the search path holds the table."""
         first, *others = self._path.candidates(table)
@@ -276,3 +214,9 @@ class Replay:
             for change in harms:
                 summary = f"{change.summary}; or {other}, if there is no {first}"
                 self.journal.append(replace(change, table=other, summary=summary))
+
+
+def _runs_a_query(action: act.Action) -> bool:
+    if isinstance(action, act.CreateTable):
+        return action.kind != "view" and action.query is not None
+    return isinstance(action, act.Query | act.Insert | act.Update | act.Delete)

@@ -27,8 +27,8 @@ from dpone_impact_dagster.changes.parsing.definitions import (
     sees_constraint,
     sees_index,
 )
-from dpone_impact_dagster.changes.parsing.objects import settings_change
-from dpone_impact_dagster.changes.parsing.writes import assignments
+from dpone_impact_dagster.changes.parsing.objects import named_change, settings_change
+from dpone_impact_dagster.changes.parsing.writes import assignments, effects_of
 from dpone_impact_dagster.model.changes import LayoutPart
 from dpone_impact_dagster.model.tables import TableName
 
@@ -78,7 +78,7 @@ _BY_ENGINE: dict[str, _Clauses] = {
         ("insert_rows", None, "ATTACH PARTITION, ATTACH PART"),
     ],
     "mysql": [
-        ("tune_table", "indexes", "DROP INDEX, DROP KEY, RENAME INDEX, RENAME KEY, ALTER INDEX"),
+        ("tune_table", "indexes", "RENAME INDEX, RENAME KEY, ALTER INDEX"),
         ("tune_table", "storage", "ALGORITHM, LOCK, AUTO_INCREMENT, ROW_FORMAT, ADD PARTITION"),
         ("tune_table", "storage", "ENGINE = INNODB, DEFAULT CHARSET, DEFAULT CHARACTER SET"),
         ("change_layout", "character set", "CONVERT TO"),
@@ -159,6 +159,9 @@ def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
         cursor.skip()
     elif cursor.engine == "clickhouse" and (found := list(_clickhouse(cursor, table))):
         yield from found
+    elif cursor.engine == "mysql" and cursor.take("DROP INDEX", "DROP KEY"):
+        yield named_change("tune_object", cursor, "INDEX", "drop")
+        cursor.skip()
     elif verb := cursor.take("ADD", "DROP", "ALTER", "MODIFY", "CHANGE"):
         yield from _continued(cursor, table, verb)
     elif cursor.take("RENAME"):
@@ -214,7 +217,9 @@ def _add(cursor: Cursor, table: TableName, named: bool, guarded: bool) -> Iterat
         value.expect("FOR")
         yield Alteration(table, "set_default", value.column(), default)
     elif not named and sees_constraint(cursor):
-        yield constraint(cursor, table)
+        added = constraint(cursor, table)
+        yield from effects_of(added.check, cursor.dialect)
+        yield added
     elif not named and sees_index(cursor):
         yield Alteration(table, "tune_table", detail="indexes")
         cursor.skip()
@@ -222,6 +227,8 @@ def _add(cursor: Cursor, table: TableName, named: bool, guarded: bool) -> Iterat
         column = column_definition(cursor)
         if not (column.type or column.default or column.generated):
             raise cursor.unexpected()
+        for expression in (column.default, *column.checks):
+            yield from effects_of(expression, cursor.dialect)
         yield AddColumn(table, column, guarded)
 
 
@@ -245,7 +252,9 @@ def _whole_table(cursor: Cursor, table: TableName) -> Iterator[Action]:
     elif cursor.take("SWAP WITH"):
         yield ExchangeTables(table, cursor.table())
     elif cursor.take("ATTACH PARTITION"):
-        yield Alteration(table, "attach_partition", other=cursor.table())
+        partition = cursor.table()
+        yield Alteration(table, "attach_partition", other=partition)
+        yield Alteration(partition, "add_constraint", detail="the bounds of a partition")
     elif cursor.take("DETACH PARTITION"):
         yield Alteration(table, "detach_partition", other=cursor.table())
     elif cursor.take("INHERIT"):

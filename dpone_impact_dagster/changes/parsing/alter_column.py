@@ -10,6 +10,7 @@ from dpone_impact_dagster.changes.parsing.definitions import (
     column_type,
     default_of,
 )
+from dpone_impact_dagster.changes.parsing.writes import effects_within
 from dpone_impact_dagster.model.tables import TableName
 
 _SIMPLE = {
@@ -40,6 +41,7 @@ def alter_column(cursor: Cursor, table: TableName) -> Iterator[Action]:
         cursor.end()
     elif cursor.take("SET DEFAULT"):
         rule = "drop_default" if cursor.text.upper() == "NULL" else "set_default"
+        yield from effects_within(cursor)
         yield Alteration(table, rule, column, cursor.text)
         cursor.skip()
     elif cursor.take("SET DATA TYPE", "SET TYPE", "TYPE"):
@@ -62,6 +64,8 @@ def redefine(
     type_ = column_type(cursor)
     options = cursor.until("USING")
     using = cursor.copy() if cursor.take("USING") else None
+    if using:
+        yield from effects_within(using)
     if type_ or typed:
         computes = using is not None and not _only_casts(using.copy(), column)
         yield ChangeType(table, column, type_, using.text if using else None, computes)

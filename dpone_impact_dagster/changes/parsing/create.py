@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from dpone_impact_dagster.changes.actions import (
     Action,
     Alteration,
     CreateTable,
-    ObjectChange,
     RelationKind,
 )
-from dpone_impact_dagster.changes.parsing.cursor import Cursor
+from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
 from dpone_impact_dagster.changes.parsing.definitions import (
     column_definition,
+    constraint,
     create_index,
     sees_constraint,
     sees_index,
@@ -21,9 +23,10 @@ from dpone_impact_dagster.changes.parsing.objects import (
     OBJECTS,
     RELATIONS,
     ROUTINES,
-    guard_change,
-    subject_of,
+    named_change,
+    published,
 )
+from dpone_impact_dagster.changes.parsing.routines import create_guard, with_body
 from dpone_impact_dagster.changes.parsing.writes import QUERIES, effects_within
 
 _TEMPORARY = {"TEMPORARY", "TEMP", "VOLATILE"}
@@ -48,17 +51,9 @@ def create(cursor: Cursor, *, replace: bool = False) -> Iterator[Action]:
     if cursor.take("INDEX"):
         yield create_index(cursor, unique="UNIQUE" in modifiers)
     elif word := cursor.take(*GUARDS):
-        yield guard_change(cursor, word)
+        yield create_guard(cursor, word)
     elif word := cursor.take("TABLE FUNCTION", *OBJECTS):
-        # A task or an event runs its body by itself, later.
-        if word in ("TASK", "EVENT"):
-            raise cursor.unexpected()
-        rule = "alter_object" if replace and not modifiers & _TEMPORARY else "create_object"
-        # Routines are overloaded, so that a new one can share its name with an old one.
-        new = not (replace or cursor.sees("IF NOT EXISTS") or word in ROUTINES)
-        yield ObjectChange(rule, subject_of(cursor, word), proves_new=new)
-        if word not in ROUTINES:
-            cursor.skip()
+        yield from _object(cursor, word, replace, bool(modifiers & _TEMPORARY))
     elif word := cursor.take("SCHEMA", "DATABASE"):
         if_not_exists = bool(cursor.take("IF NOT EXISTS"))
         cursor.take("AUTHORIZATION")
@@ -75,6 +70,30 @@ def create(cursor: Cursor, *, replace: bool = False) -> Iterator[Action]:
         yield from _relation(cursor, word, replace, bool(modifiers & _TEMPORARY))
 
 
+def _object(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iterator[Action]:
+    # These run or write by themselves, later.
+    if word in ("TASK", "EVENT", "SUBSCRIPTION"):
+        raise Unreadable(f"a {word.lower()} changes data by itself")
+    # Routines are overloaded, so that a new one can share its name with an old one.
+    is_new = not (replace or cursor.sees("IF NOT EXISTS") or word in ROUTINES)
+    if replace and not temporary:
+        created = named_change("alter_object", cursor, word, "replace")
+    else:
+        created = named_change("create_object", cursor, word, "create")
+    if word in ROUTINES:
+        yield with_body(created, cursor)
+        return
+    yield structs.replace(created, proves_new=is_new)
+    if word == "PUBLICATION":
+        yield from published(cursor.copy())
+    elif word == "MACRO":
+        yield from effects_within(cursor.after("AS"))
+    elif word == "DOMAIN":
+        yield from effects_within(cursor.after("DEFAULT").until("CHECK", "CONSTRAINT"))
+        yield from effects_within(cursor.after("CHECK"))
+    cursor.skip()
+
+
 def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iterator[Action]:
     kind: RelationKind = RELATIONS[word]
     if_not_exists = bool(cursor.take("IF NOT EXISTS"))
@@ -84,19 +103,27 @@ def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iter
     cursor.cluster()
     cursor.copy().skip()
 
-    like, columns = None, []
+    like, columns, constraints = None, [], []
     if cursor.sees("(") and cursor.peek(1).key != "SELECT":
         for item in filter(None, cursor.group().split()):
             if item.take("LIKE"):
                 like = item.table()
-            elif not (sees_constraint(item) or sees_index(item)):
+            elif sees_constraint(item):
+                constraints.append(constraint(item, table))
+            elif not sees_index(item):
                 columns.append(column_definition(item))
+    parents = []
+    if cursor.sees("PARTITION OF"):
+        parents = [cursor.after("PARTITION OF").table()]
+    elif cursor.take("INHERITS"):
+        parents = [parent.table() for parent in cursor.group().split()]
     if cursor.take(
         "LIKE", "CLONE AS", "CLONE", "DEEP CLONE", "SHALLOW CLONE", "COPY", "PARTITION OF"
     ):
         like = None if cursor.take("GRANTS") else cursor.table()
     layout = cursor.until("AS", "SELECT")
-    feeds = layout.after("TO") if kind == "materialized view" else None
+    target = layout.after("TO") if kind == "materialized view" else None
+    feeds = target.table() if target else None
     external = bool(feeds) or word in ("FOREIGN TABLE", "EXTERNAL TABLE")
     if cursor.take("AS") and not cursor.sees(*QUERIES):
         if cursor.engine != "clickhouse":
@@ -126,10 +153,13 @@ def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iter
         partition_by=_clause(layout, "PARTITION BY").text or None,
         ttl=_clause(layout, "TTL").text or None,
         external=external or _is_external(layout, engine, _OWN_STORAGE),
+        constraints=tuple(constraints),
+        parents=tuple(parents),
+        feeds=feeds,
     )
     # Unless it appends, a refreshable view overwrites its target at each refresh.
     if feeds and layout.holds("REFRESH") and not layout.holds("APPEND"):
-        yield Alteration(feeds.table(), "overwrite_rows")
+        yield Alteration(feeds, "overwrite_rows")
 
 
 def _clause(layout: Cursor, *phrases: str) -> Cursor:

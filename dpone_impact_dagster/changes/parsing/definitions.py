@@ -5,8 +5,10 @@ from dpone_impact_dagster.changes.actions import (
     ColumnDefinition,
     ConstraintKind,
     CreateIndex,
+    Reference,
 )
 from dpone_impact_dagster.changes.parsing.cursor import Cursor
+from dpone_impact_dagster.model.snapshots import KeyAction
 from dpone_impact_dagster.model.tables import TableName
 
 # Here only reserved words can follow ADD or DROP: `DROP index` drops a column called index.
@@ -33,6 +35,12 @@ _CONSTRAINTS: dict[str, ConstraintKind] = {
     "ASSUME": "check",
     "EXCLUDE": "exclude",
 }
+_BINDS_NULLS = ("NULLS NOT DISTINCT", "MATCH FULL")
+_KEY_ACTIONS: dict[str, KeyAction] = {
+    "CASCADE": "cascade",
+    "SET NULL": "set null",
+    "SET DEFAULT": "set default",
+}
 _INDEXES = {
     "clickhouse": ("INDEX", "PROJECTION", "STATISTICS"),
     "mysql": ("INDEX", "KEY", "FULLTEXT", "SPATIAL"),
@@ -56,7 +64,25 @@ def column_definition(cursor: Cursor) -> ColumnDefinition:
         default=default_of(cursor),
         generated=bool(cursor.holds(*_GENERATED)) or "serial" in type_.lower(),
         unique=bool(cursor.holds("UNIQUE", "PRIMARY KEY")),
+        expression=computed.group().text if (computed := cursor.after("AS")).sees("(") else None,
+        checks=tuple(
+            part.group().text for part in cursor.copy().split("CHECK")[1:] if part.sees("(")
+        ),
+        references=_reference(cursor),
+        binds_nulls=bool(cursor.holds(*_BINDS_NULLS)),
     )
+
+
+def _reference(options: Cursor) -> Reference | None:
+    if not (target := options.after("REFERENCES")):
+        return None
+    table = target.table()
+    columns = target.columns() if target.sees("(") else ()
+    on_delete, on_update = (
+        _KEY_ACTIONS.get(target.after(event).sees(*_KEY_ACTIONS), "refuse")
+        for event in ("ON DELETE", "ON UPDATE")
+    )
+    return Reference(table, columns, on_delete, on_update)
 
 
 def default_of(options: Cursor) -> str | None:
@@ -83,12 +109,26 @@ def constraint(cursor: Cursor, table: TableName) -> AddConstraint:
         name = cursor.column()
     kind = _CONSTRAINTS[cursor.expect(*_CONSTRAINTS)]
     columns: tuple[str, ...] = ()
+    not_valid = bool(cursor.holds("NOT VALID"))
+    check = cursor.copy().until("NOT VALID", "NO INHERIT").unwrapped() if kind == "check" else None
+    references, binds_nulls = _reference(cursor), bool(cursor.holds(*_BINDS_NULLS))
+    if kind == "unique" and cursor.engine == "mysql" and cursor.take("KEY", "INDEX"):
+        name = name if cursor.sees("(") else cursor.column()
     if kind not in ("check", "exclude"):
         cursor.until("(", "USING INDEX")
         if cursor.sees("(") and cursor.peek(1).key != "(":
             columns = cursor.columns()
     cursor.skip()
-    return AddConstraint(table, kind, columns, name)
+    return AddConstraint(
+        table,
+        kind,
+        columns,
+        name,
+        check.text if check else None,
+        references,
+        binds_nulls,
+        not_valid,
+    )
 
 
 def create_index(cursor: Cursor, *, unique: bool) -> CreateIndex:
@@ -100,7 +140,7 @@ def create_index(cursor: Cursor, *, unique: bool) -> CreateIndex:
     table = cursor.table()
     cursor.until("(")
     keys = cursor.group().split() if cursor else []
-    where = cursor.after("WHERE").text or None
+    where, binds_nulls = cursor.after("WHERE").text or None, bool(cursor.holds(*_BINDS_NULLS))
     cursor.skip()
     return CreateIndex(
         table,
@@ -110,4 +150,5 @@ def create_index(cursor: Cursor, *, unique: bool) -> CreateIndex:
         where=where,
         concurrently=concurrently,
         if_not_exists=if_not_exists,
+        binds_nulls=binds_nulls,
     )

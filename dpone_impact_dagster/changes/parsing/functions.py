@@ -1,69 +1,62 @@
-"""Which function calls are known to leave tables alone. On PostgreSQL any other can write."""
+"""The function calls in a statement, and which of them are known to leave tables alone."""
 
-import re
 from collections.abc import Iterator
 
+from dpone_impact_dagster.changes.actions import Call
+from dpone_impact_dagster.changes.parsing import built_ins
 from dpone_impact_dagster.changes.parsing.cursor import Cursor
 from dpone_impact_dagster.dialects import unquote
+from dpone_impact_dagster.dialects.names import table_of
+from dpone_impact_dagster.model.tables import TableName
 
-# Words that a parenthesis follows without being a call.
-_SYNTAX = """all and any array as between by case conflict cube distinct else except exists filter
-    from group grouping having ilike in insert intersect is join lateral like limit materialized
-    not offset on or over partition recursive repeatable returning rollup row select set sets some
-    system bernoulli then to union using value values when where with zone
-    first next overlaps escape only"""
-_TYPES = (
-    "bit char character decimal float interval numeric time timestamp timestamptz varchar varying"
+_IN_CATALOG = built_ins.SYNTAX | built_ins.IN_CATALOG | built_ins.SINCE_VERSION_16
+# Of DuckDB's functions, only some that extensions bring can write.
+_DUCKDB_WRITERS = (
+    *("dbgen", "dsdgen", "json_execute_serialized_sql", "postgres_query", "mysql_query"),
+    *("ducklake_expire_snapshots", "ducklake_cleanup_old_files", "ducklake_delete_orphaned_files"),
 )
-_FUNCTIONS = """abs acos age ascii asin atan atan2 avg btrim cardinality cast cbrt ceil ceiling chr
-    coalesce concat concat_ws convert_from convert_to corr cos count crypt cume_dist currval date
-    daterange decode degrees dense_rank digest div encode every exp extract factorial first_value
-    floor format gcd gen_random_bytes gen_random_uuid gen_salt greatest hashtext hmac host hstore
-    initcap int4range int8range isempty isfinite lag last_value lastval lcm lead least left length
-    ln log log10 lower lpad ltrim max md5 min mod mode nextval normalize now nth_value ntile nullif
-    num_nonnulls num_nulls numrange overlay percent_rank pi point position pow power radians random
-    rank repeat replace reverse right round row_number row_to_json rpad rtrim scale setweight sign
-    similarity sin split_part sqrt starts_with strpos substr substring sum tan text timezone
-    translate trim trunc tsrange tstzrange unaccent unnest upper variance version width_bucket
-    generate_series generate_subscripts bit_length char_length character_length octet_length
-    date_bin date_part date_trunc time_bucket obj_description col_description format_type
-    string_agg string_to_array string_to_table any_value int4 int8 float8 uuidv4 uuidv7"""
-_KNOWN = frozenset(f"{_SYNTAX} {_TYPES} {_FUNCTIONS}".split())
-_FAMILIES = re.compile(
-    r"jsonb?_(agg|array|build|each|extract|insert|object|path|populate|pretty|set|strip|to|typeof)\w*"
-    r"|array_(agg|append|cat|dims|fill|length|lower|positions?|prepend|remove|replace|to_\w+|upper)"
-    r"|to_(char|date|hex|jsonb?|number|reg\w+|timestamp|tsquery|tsvector)|\w+_tsquery"
-    r"|make_(date|time|timestamp|timestamptz|interval)|justify_\w+|regexp_\w+|regr_\w+|covar_\w+"
-    r"|(bit|bool)_(and|or|xor)|(stddev|var)(_pop|_samp)?|percentile_(cont|disc)|sha\d+|quote_\w+"
-    r"|(clock|statement|transaction|current)_timestamp|current_(database|schemas?|setting)"
-    r"|uuid_generate_\w+|st_\w+|has_\w+_privilege"
-    r"|pg_(get_\w+|\w*advisory\w+|\w+_size|size_pretty|sleep|typeof|notify|backend_pid)"
+_CTE_BODIES = (
+    *("AS MATERIALIZED (", "AS NOT MATERIALIZED (", "AS ( ("),
+    *(f"AS ( {word}" for word in ("SELECT", "WITH", "VALUES", "TABLE", "FROM")),
+    *(f"AS ( {words}" for words in ("INSERT INTO", "UPDATE", "DELETE FROM", "MERGE INTO")),
 )
 
 
-def calls_in(cursor: Cursor) -> Iterator[tuple[str, Cursor]]:
+def calls_in(cursor: Cursor) -> Iterator[tuple[TableName, Cursor]]:
     """Each call's name and arguments, on the engines where a function can write."""
     if cursor.engine not in ("postgres", "snowflake", "duckdb") or not cursor:
         return
-    first = cursor.peek().start
+    first, after_distinct = cursor.peek().start, set()
+    for place in cursor.find_all("DISTINCT ON ("):
+        place.take("DISTINCT ON")
+        place.group()
+        after_distinct.add(place.peek().start)
     for place in cursor.find_all("("):
-        token, back = place.peek(-1), -2
-        if token.kind not in ("word", "name") or token.start < first:
+        tokens, back = [place.peek(-1)], -2
+        if tokens[0].kind not in ("word", "name") or tokens[0].start < first:
             continue
-        parts = [unquote(token, cursor.dialect).lower()]
         while place.peek(back).key == ".":
-            parts.insert(0, place.peek(back - 1).text.lower())
+            tokens.insert(0, place.peek(back - 1))
             back -= 2
-        arguments = place.group()
+        before, arguments = place.peek(back).key, place.group()
         # A table, an alias, a type or a CTE, followed by its columns or its size.
-        named = place.peek(0).key == "AS" and place.peek(1).key in ("(", "MATERIALIZED", "NOT")
-        if not (named or arguments.peek(back - 1).key in ("INTO", "AS", "::", ")", "ORDINALITY")):
-            yield ".".join(parts).removeprefix("pg_catalog."), arguments
+        is_name = before in ("INTO", "AS", "::", ")", "ORDINALITY") or place.sees(*_CTE_BODIES)
+        if not is_name or tokens[0].start in after_distinct:
+            dialect = cursor.dialect
+            parts = [dialect.fold(unquote(t, dialect), quoted=t.kind == "name") for t in tokens]
+            yield table_of(parts), arguments
 
 
-def is_built_in(name: str, engine: str) -> bool:
+def is_built_in(function: TableName, engine: str) -> bool:
+    name = function.name
     if engine == "snowflake":
-        return not name.startswith("system$")
+        return not name.lower().startswith("system$")
     if engine == "duckdb":
-        return not name.endswith("_execute")
-    return name in _KNOWN or bool(_FAMILIES.fullmatch(name))
+        return not (name.endswith("_execute") or name in _DUCKDB_WRITERS)
+    if name in _IN_CATALOG and function.schema in ("", "pg_catalog"):
+        return True
+    return name in built_ins.IN_EXTENSIONS and function.schema in built_ins.EXTENSION_SCHEMAS
+
+
+def call_of(routine: TableName) -> Call:
+    return Call(f"it calls {routine}(), whose code is not in the statement", routine=routine)

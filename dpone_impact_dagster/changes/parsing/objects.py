@@ -8,14 +8,16 @@ from dpone_impact_dagster.changes.actions import (
     Action,
     Alteration,
     DropTable,
+    DropTrigger,
     ExchangeTables,
     ObjectChange,
     RelationKind,
     RenameTable,
     Truncate,
+    Verb,
 )
 from dpone_impact_dagster.changes.parsing.cursor import Cursor
-from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 
 RELATIONS: dict[str, RelationKind] = {
     "TABLE": "table",
@@ -48,6 +50,30 @@ def subject_of(cursor: Cursor, word: str) -> str:
     return f"{word.lower()} {name}"
 
 
+def named_change(rule: str, cursor: Cursor, word: str, verb: Verb = "alter") -> ObjectChange:
+    """A change to the object whose name comes next."""
+    if "IF EXISTS" in cursor.take_all("IF NOT EXISTS", "IF EXISTS", "TABLE") and verb == "drop":
+        verb = "drop if exists"
+    name = None if cursor.peek().kind == "string" else cursor.copy().table()
+    kind = "function" if word in (*ROUTINES, "TABLE FUNCTION") else word.lower()
+    return ObjectChange(rule, subject_of(cursor, word), verb=verb, kind=kind, name=name)
+
+
+def published(cursor: Cursor) -> Iterator[Action]:
+    """The tables that a publication is given. Their updates and deletes then need a key."""
+    if any(found.peek(2).text.lower() == "'insert'" for found in cursor.find_all("PUBLISH =")):
+        return
+    if cursor.take("FOR", "ADD", "SET") and not cursor.sees("("):
+        word = "TABLE"
+        for item in cursor.copy().until("WITH").split():
+            word = item.take("ALL TABLES", "TABLES IN SCHEMA", "TABLE") or word
+            if word == "ALL TABLES" or item.sees("CURRENT_SCHEMA"):
+                tables = [TableName(EVERY_TABLE)]
+            else:
+                tables = _names(item, word.split()[-1])
+            yield from (Alteration(table, "publish_table") for table in tables)
+
+
 def guard_change(cursor: Cursor, word: str) -> Action:
     subject = subject_of(cursor, word)
     cursor.cluster()
@@ -61,21 +87,27 @@ def guard_change(cursor: Cursor, word: str) -> Action:
 
 
 def drop(cursor: Cursor) -> Iterator[Action]:
-    cursor.take("TEMPORARY")
+    temporary = bool(cursor.take("TEMPORARY"))
     if word := cursor.take("INDEX", "SEARCH INDEX", "VECTOR INDEX", "STATISTICS"):
         cursor.take("CONCURRENTLY")
         # CASCADE takes the foreign keys that rest on a unique index.
         rule = "drop_object" if cursor.holds("CASCADE") else "tune_object"
-        yield ObjectChange(rule, subject_of(cursor, word))
+        for item in cursor.copy().split():
+            yield named_change(rule, item, word, "drop")
         cursor.skip()
     elif word := cursor.take(*GUARDS):
-        yield guard_change(cursor, word)
+        change = guard_change(cursor, word)
+        if isinstance(change, Alteration):
+            change = DropTrigger(change.table, change.rule, detail=change.detail)
+        yield change
         cursor.skip()
     elif word := cursor.take("OWNED BY", "TABLE FUNCTION", *OBJECTS):
         cascade = bool(cursor.holds("CASCADE"))
         rule = "destroy_object" if cascade or word in (*_STATEFUL, "OWNED BY") else "drop_object"
         word = word.replace("OWNED", "all that is owned")
-        yield from (ObjectChange(rule, subject_of(n, word), cascade) for n in cursor.copy().split())
+        verb: Verb = "drop if exists" if cursor.sees("IF EXISTS") else "drop"
+        for item in cursor.copy().split():
+            yield replace(named_change(rule, item, word, verb), cascade=cascade)
         cursor.skip()
     else:
         word = cursor.expect(*RELATIONS, "SCHEMA", "DATABASE")
@@ -85,7 +117,7 @@ def drop(cursor: Cursor) -> Iterator[Action]:
         cursor.cluster()
         cascade = "CASCADE" in cursor.take_all(*_DROP_OPTIONS, "WITH ( FORCE )")
         cursor.until("SETTINGS").end()
-        yield from (DropTable(table, kind, if_exists, cascade) for table in tables)
+        yield from (DropTable(table, kind, if_exists, cascade, temporary) for table in tables)
 
 
 def truncate(cursor: Cursor) -> Iterator[Action]:
@@ -170,10 +202,15 @@ def alter_schema(cursor: Cursor, word: str) -> Iterator[Action]:
 
 
 def alter_object(cursor: Cursor, word: str) -> Iterator[Action]:
-    subject = subject_of(cursor, word)
+    change = named_change("alter_object", cursor, word)
     if cursor.sees("("):
         cursor.group()
-    if cursor.sees("OWNER TO", "OWNED BY", "SET COMMENT", "SET TAG") or (
+    if change.name and (moved := cursor.copy()).take("RENAME TO", "SET SCHEMA"):
+        part = "name" if cursor.sees("RENAME") else "schema"
+        change = replace(change, renamed_to=replace(change.name, **{part: moved.name()[-1]}))
+    if word == "PUBLICATION":
+        yield from published(cursor.copy())
+    if cursor.sees("OWNER TO", "OWNED BY NONE", "SET COMMENT", "SET TAG") or (
         word in ("INDEX", "STATISTICS", "WAREHOUSE") and not cursor.sees("DISABLE")
     ):
         rule = "tune_object"
@@ -185,7 +222,7 @@ def alter_object(cursor: Cursor, word: str) -> Iterator[Action]:
         rule = "destroy_object"
     else:
         rule = "alter_object"
-    yield ObjectChange(rule, subject, cascade=rule == "destroy_object")
+    yield replace(change, rule=rule, cascade=rule == "destroy_object")
     cursor.take("RENAME", "DROP")
     if word not in ROUTINES:
         cursor.skip()

@@ -27,6 +27,9 @@ def sources(cursor: Cursor) -> Iterator[tuple[TableName, str]]:
     for item in cursor.until(*_AFTER_SOURCES).split():
         for source in item.split("JOIN"):
             source.take("ONLY", "LATERAL")
+            if source.sees("(") and not source.sees("( SELECT", "( WITH", "( VALUES", "( TABLE"):
+                yield from sources(source.group())
+                continue
             with suppress(Unreadable):
                 table = source.table()
                 if not source.sees("("):
@@ -39,15 +42,17 @@ def tables_read(sql: str, dialect: Dialect) -> set[TableName]:
     """The tables that a statement selects from or refers to."""
     found = set()
     for cursor in cursors(sql, dialect):
-        if cursor.sees("REVOKE", "COPY", "TRUNCATE"):
+        if cursor.sees("REVOKE", "COPY", "TRUNCATE") and not cursor.sees("COPY ("):
             continue
         ctes = {TableName(dialect.fold(c.peek(-1).text)) for c in cursor.find_all("AS (")}
         not_tables = set()
         for call in cursor.find_all(*_TAKE_FROM):
             call.step()
             not_tables.add(call.group().after("FROM").peek(-1).start)
-        using = ["USING"] if cursor.sees("MERGE") else []
-        for place in cursor.find_all("FROM", "REFERENCES", *using):
+        using = ["USING"] if any(cursor.find_all("MERGE", "DELETE FROM")) else []
+        for place in cursor.find_all("FROM", "REFERENCES", "TABLE", *using):
+            if place.sees("USING (") or (place.sees("TABLE") and not _starts_query(place)):
+                continue
             if place.peek(-1).key == "DISTINCT" or place.peek().start in not_tables:
                 continue
             if place.step().key != "REFERENCES":
@@ -56,6 +61,11 @@ def tables_read(sql: str, dialect: Dialect) -> set[TableName]:
                 with suppress(Unreadable):
                     found.add(place.table())
     return found
+
+
+def _starts_query(place: Cursor) -> bool:
+    """`TABLE t` is short for `SELECT * FROM t`."""
+    return place.peek(-1).key in ("", "(", ")", "AS", "UNION", "ALL", "EXCEPT", "INTERSECT")
 
 
 def whole_copy(query: str, dialect: Dialect) -> tuple[TableName, tuple[str, ...], bool] | None:

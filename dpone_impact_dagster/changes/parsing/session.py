@@ -20,11 +20,16 @@ _LEXICAL = {
     "client_encoding": ("utf8", "utf-8", "unicode", "default"),
     "dialect": ("clickhouse",),
 }
+# DuckDB writes to the file that these name.
+_FILES = ("log_query_path", "profile_output", "profiling_output", "http_logging_output")
 _MODES = ("ISOLATION", "READ", "NOT DEFERRABLE", "DEFERRABLE", "NAME")
 
 
 def set_(cursor: Cursor) -> Iterator[Action]:
+    if cursor.engine == "clickhouse" and truncates_files(cursor):
+        yield ObjectChange("write_file", "the file of a table")
     scope = cursor.take("LOCAL", "SESSION", "GLOBAL", "PERSIST")
+    cursor.take("SESSION")
     if cursor.sees("@", "("):
         name = "a variable"
     else:
@@ -37,12 +42,17 @@ def set_(cursor: Cursor) -> Iterator[Action]:
     cursor.skip()
 
 
+def truncates_files(settings: Cursor) -> bool:
+    """With such a ClickHouse setting, an INSERT replaces what a File or S3 table holds."""
+    return any(token.key.endswith("_TRUNCATE_ON_INSERT") for token in settings.tokens)
+
+
 def set_config(arguments: Cursor) -> Action:
     match arguments.split():
         case [name, value, local] if len(name.text) > 1 and name.peek().kind == "string":
             setting = name.string().lower()
             if setting == "search_path":
-                return UseSchema(setting, local.text.lower() != "false", _path(value, lists=True))
+                return _use(setting, value, local=local.text.lower() != "false", lists=True)
             return _setting(setting, value, local=local.text.lower() != "false")
     raise Unreadable("the setting that set_config() changes is computed")
 
@@ -94,11 +104,18 @@ def end(cursor: Cursor) -> Iterator[Action]:
 
 def _setting(name: str, value: Cursor, *, local: bool) -> Action:
     if name in ("search_path", "schema"):
-        return UseSchema(name, local, _path(value, lists=value.engine == "duckdb"))
+        return _use(name, value, local=local, lists=value.engine == "duckdb")
+    if name in _FILES:
+        return ObjectChange("write_file", f"the file of {name}")
     text = value.text.strip("'\"").lower()
     if text not in _LEXICAL.get(name, (text,)) or "no_backslash_escapes" in text:
         return Unknown(f"it sets {name}, which changes how the SQL after it is read")
     return SessionSetting(name, local)
+
+
+def _use(name: str, value: Cursor, *, local: bool, lists: bool) -> UseSchema:
+    user, temporary = (place in value.text.lower() for place in ("$user", "pg_temp"))
+    return UseSchema(name, local, _path(value, lists=lists), user or temporary, temporary)
 
 
 def _path(value: Cursor, *, lists: bool) -> tuple[TableName, ...]:

@@ -9,16 +9,18 @@ from dpone_impact_dagster.changes.actions import (
     Insert,
     ObjectChange,
     Query,
+    Refresh,
     RenameColumn,
     RenameTable,
     SessionSetting,
     Transaction,
     Unknown,
 )
-from dpone_impact_dagster.changes.parsing import objects, session, writes
+from dpone_impact_dagster.changes.parsing import blocks, objects, session, writes
 from dpone_impact_dagster.changes.parsing.alter import alter_table
 from dpone_impact_dagster.changes.parsing.create import create
 from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
+from dpone_impact_dagster.changes.parsing.functions import call_of
 from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.dialects import Dialect, dialect_for, statement_tokens
 from dpone_impact_dagster.dialects.names import table_of
@@ -43,6 +45,14 @@ def parse_statement(sql: str, dialect: Dialect | str) -> tuple[Action, ...]:
         except RecursionError:
             actions.append(Unknown("it is nested too deeply"))
     return tuple(actions)
+
+
+def parse_routine(body: str, language: str, dialect: Dialect) -> Unknown:
+    """What a call of a function does: a `Block`, if its code can be read."""
+    try:
+        return blocks.read_code(body, language, dialect, _statement)
+    except RecursionError:
+        return Unknown("it is nested too deeply")
 
 
 def _statement(cursor: Cursor) -> Iterable[Action]:
@@ -129,7 +139,7 @@ def _optimize(cursor: Cursor) -> Iterator[Action]:
 def _refresh(cursor: Cursor) -> Iterator[Action]:
     cursor.take("CONCURRENTLY")
     rule = "truncate_table" if cursor.holds("WITH NO DATA") else "tune_table"
-    yield Alteration(cursor.table(), rule, detail="stored result")
+    yield Refresh(cursor.table(), rule, detail="stored result")
     cursor.skip()
 
 
@@ -179,6 +189,21 @@ def _condition(cursor: Cursor) -> Iterator[Action]:
     cursor.skip()
 
 
+def _call(cursor: Cursor) -> Iterator[Action]:
+    if cursor.engine == "postgres":
+        yield call_of(cursor.table())
+        yield from writes.effects_within(cursor)
+    else:
+        yield blocks.OPAQUE
+
+
+def _export(cursor: Cursor) -> Iterator[Action]:
+    # BigQuery refuses to write where there are files, unless it is told to overwrite them.
+    is_safe = cursor.engine == "bigquery" and not any(cursor.find_all("OVERWRITE = TRUE"))
+    yield Query() if is_safe else writes.file_written(cursor.after("DATABASE"))
+    cursor.skip()
+
+
 def _execute(cursor: Cursor) -> Iterator[Action]:
     """Of stored code, only SQL Server's own procedures for renames and comments are known."""
     procedure = cursor.name() if cursor.engine == "mssql" and not cursor.sees("(") else [""]
@@ -188,7 +213,7 @@ def _execute(cursor: Cursor) -> Iterator[Action]:
     elif name.startswith("sp_") and name.endswith(("extendedproperty", "refreshview")):
         yield from _UPKEEP(cursor)
     else:
-        yield _OPAQUE
+        yield blocks.OPAQUE
 
 
 def _sp_rename(cursor: Cursor) -> Action:
@@ -211,7 +236,6 @@ def _sp_rename(cursor: Cursor) -> Action:
     return RenameTable(old, TableName(new, old.schema, old.database))
 
 
-_OPAQUE = Unknown("it runs code that is stored elsewhere or put together as it runs")
 _UPKEEP = _always(ObjectChange("tune_object", "statistics, caches or storage"))
 # Where one phrase begins another, the longer comes first.
 _READERS: dict[str, _Reader] = {
@@ -246,7 +270,9 @@ _READERS: dict[str, _Reader] = {
     "COMMIT": _always(Transaction("commit")),
     "EXEC": _execute,
     "EXECUTE": _execute,
-    **dict.fromkeys(("CALL", "DO"), lambda _: [_OPAQUE]),
+    "CALL": _call,
+    "DO": lambda cursor: blocks.do(cursor, _statement),
+    "EXPORT": _export,
     **dict.fromkeys(("IF", "ELSE", "WHILE"), _only("mssql", _condition)),
     **dict.fromkeys(("ROLLBACK", "ABORT"), _always(Transaction("rollback"))),
     **dict.fromkeys(("SAVEPOINT", "RELEASE"), _always(Transaction("savepoint"))),
@@ -257,7 +283,8 @@ _READERS: dict[str, _Reader] = {
     ),
     "DECLARE": _only("mssql bigquery", _always(SessionSetting("a variable"))),
     **dict.fromkeys(("SHOW", "DESCRIBE", "DESC", "EXISTS", "CHECK TABLE"), _always(Query())),
-    **dict.fromkeys(("SUMMARIZE", "PRINT", "ASSERT", "NOTIFY", "EXPORT"), _always(Query())),
+    "SUMMARIZE": lambda cursor: [*writes.effects_within(cursor), Query()],
+    **dict.fromkeys(("PRINT", "ASSERT", "NOTIFY"), _always(Query())),
     **dict.fromkeys(("ANALYZE", "ANALYSE", "REINDEX", "CLUSTER", "UPDATE STATISTICS"), _UPKEEP),
     **dict.fromkeys(("CHECKPOINT", "FORCE CHECKPOINT", "INSTALL", "UNDROP", "BACKUP"), _UPKEEP),
 }

@@ -13,10 +13,11 @@ from dpone_impact_dagster.changes.actions import (
     Unknown,
     Update,
 )
-from dpone_impact_dagster.changes.parsing.cursor import Cursor
-from dpone_impact_dagster.changes.parsing.functions import calls_in, is_built_in
-from dpone_impact_dagster.changes.parsing.queries import sources
-from dpone_impact_dagster.changes.parsing.session import set_config
+from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
+from dpone_impact_dagster.changes.parsing.functions import call_of, calls_in, is_built_in
+from dpone_impact_dagster.changes.parsing.queries import cursors, sources
+from dpone_impact_dagster.changes.parsing.session import set_config, truncates_files
+from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.tables import TableName
 
 WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE INTO")
@@ -29,6 +30,8 @@ _FIELD_ENGINES = ("clickhouse", "postgres", "duckdb", "bigquery", "databricks")
 
 def query_or_write(cursor: Cursor) -> Iterator[Action]:
     yield from effects_within(cursor)
+    if cursor.engine == "clickhouse" and truncates_files(cursor.after("SETTINGS")):
+        yield ObjectChange("write_file", "the file of a table")
     yield from _outermost(cursor)
 
 
@@ -38,13 +41,36 @@ def effects_within(cursor: Cursor) -> Iterator[Action]:
         inner = nested.group()
         if inner.holds(*WRITES) and inner.holds("SET", "INTO", "FROM"):
             yield from _outermost(inner)
-    for name, arguments in calls_in(cursor):
+    for function, arguments in calls_in(cursor):
+        name = str(function).removeprefix("pg_catalog.")
         if name == "set_config":
             yield set_config(arguments)
         elif name == "setval":
-            yield ObjectChange("alter_object", "sequence " + arguments.split()[0].text.strip("'"))
-        elif not is_built_in(name, cursor.engine):
-            yield Unknown(f"it calls {name}(), whose code is not in the statement")
+            yield _setval(arguments.split()[0])
+        elif not is_built_in(function, cursor.engine):
+            yield call_of(function)
+
+
+def effects_of(expression: str | None, dialect: Dialect) -> list[Action]:
+    """The same for an expression or a query that is kept as text."""
+    if not expression or "(" not in expression:
+        return []
+    try:
+        return [a for cursor in cursors(expression, dialect) for a in effects_within(cursor)]
+    except Unreadable as error:
+        return [Unknown(str(error))]
+
+
+def file_written(place: Cursor) -> Action:
+    is_named = place.peek().kind == "string"
+    return ObjectChange("write_file", place.peek().text if is_named else "a file")
+
+
+def _setval(sequence: Cursor) -> Action:
+    text, name = sequence.text.strip("'"), None
+    if sequence.peek().kind == "string" and sequence.peek(1).key in ("", "::"):
+        name = next((c.table() for c in cursors(sequence.string(), sequence.dialect)), None)
+    return ObjectChange("alter_object", f"sequence {name or text}", kind="sequence", name=name)
 
 
 def assignments(cursor: Cursor, table: TableName) -> Update:
@@ -74,15 +100,24 @@ def copy(cursor: Cursor) -> Iterator[Action]:
         yield Unknown("it runs a program")
     elif cursor.take("INTO"):
         to_stage = cursor.sees("@") or cursor.peek().kind == "string"
-        yield Query() if to_stage else Insert(cursor.table())
+        if not to_stage:
+            yield Insert(cursor.table())
+        else:
+            yield file_written(cursor) if cursor.holds("OVERWRITE = TRUE") else Query()
     elif cursor.sees("("):
         yield from query_or_write(cursor.group())
+        if cursor.take("TO") and not cursor.sees("STDOUT"):
+            yield file_written(cursor)
     elif cursor.sees("FROM DATABASE"):
         raise cursor.unexpected()
     else:
         table = cursor.table()
         columns = cursor.columns() if cursor.sees("(") else ()
-        yield Insert(table, columns) if cursor.expect("FROM", "TO") == "FROM" else Query()
+        if cursor.expect("FROM", "TO") == "FROM":
+            yield from effects_within(cursor.after("WHERE"))
+            yield Insert(table, columns)
+        else:
+            yield Query() if cursor.sees("STDOUT") else file_written(cursor)
     cursor.skip()
 
 
@@ -112,6 +147,9 @@ def _outermost(cursor: Cursor) -> Iterator[Action]:
 
 def _select(cursor: Cursor) -> Action:
     into = cursor.after("INTO")
+    # With neither word, a file that exists is an error.
+    if into.sees("OUTFILE") and into.holds("TRUNCATE", "APPEND"):
+        return file_written(into.after("OUTFILE"))
     if not into or into.sees("OUTFILE", "@"):
         return Query()
     temporary = bool(

@@ -43,13 +43,13 @@ ALTER TABLE shop.orders MATERIALIZE TTL
 ALTER TABLE shop.orders MODIFY COLUMN note TTL day + INTERVAL 1 DAY
 --= tune_column
 ALTER TABLE shop.orders MODIFY COLUMN note REMOVE TTL, MODIFY COLUMN status MODIFY SETTING max_compress_block_size = 1, min_compress_block_size = 1
---= set_default
+--= set_default reread_column
 ALTER TABLE shop.orders MODIFY COLUMN status DEFAULT 'new'
 --= move_column
 ALTER TABLE shop.orders MODIFY COLUMN note DEFAULT NULL AFTER id
---= compute_column overwrite_column
+--= compute_column overwrite_column reread_column
 ALTER TABLE shop.orders MODIFY COLUMN note ALIAS toString(id)
---= change_type
+--= change_type reread_column
 ALTER TABLE shop.orders MODIFY COLUMN IF EXISTS status Enum8('new' = 1, 'paid' = 2) CODEC(ZSTD)
 --= tune_table drop_partition
 ALTER TABLE shop.orders DROP PART 'all_1_1_0', MODIFY SETTING a = 1, b = 2
@@ -139,3 +139,15 @@ CREATE DATABASE bin; RENAME TABLE shop.orders TO bin.orders; DROP DATABASE bin
 CREATE OR REPLACE DICTIONARY shop.countries (id UInt64) PRIMARY KEY id SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)
 --=
 EXPLAIN AST ALTER TABLE shop.orders DELETE WHERE 1; SHOW CREATE TABLE shop.orders; CHECK TABLE shop.orders; SELECT throwIf(count() = 0) FROM shop.orders
+--= add_column
+ALTER TABLE shop.orders ADD COLUMN currency String DEFAULT 'USD'; ALTER TABLE shop.orders MODIFY COLUMN currency DEFAULT 'EUR'
+--= add_column add_constraint
+ALTER TABLE shop.orders ADD COLUMN units UInt8; ALTER TABLE shop.orders ADD CONSTRAINT some CHECK units > 0
+--= delete_rows
+CREATE TEMPORARY TABLE orders (id Int8); INSERT INTO orders VALUES (1); DELETE FROM orders WHERE 1
+--= create_object drop_table
+CREATE DATABASE mirror ENGINE = SQLite('shop.db'); DROP TABLE IF EXISTS mirror.orders
+--= write_file
+SELECT * FROM shop.orders INTO OUTFILE 'orders.csv' TRUNCATE
+--= write_file insert_rows
+INSERT INTO shop.export SETTINGS engine_file_truncate_on_insert = 1 VALUES (1)

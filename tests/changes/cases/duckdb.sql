@@ -37,7 +37,13 @@ DROP MACRO TABLE IF EXISTS shop.recent
 --= tune_object
 INSTALL json; LOAD json; PRAGMA threads = 2; ATTACH 'other.db' AS other (READ_ONLY); FORCE CHECKPOINT; DETACH other
 --=
-FROM shop.orders; SUMMARIZE shop.orders; PIVOT shop.orders ON status USING sum(amount); EXPORT DATABASE 'backup'
+FROM shop.orders; SUMMARIZE shop.orders; PIVOT shop.orders ON status USING sum(amount)
+--= write_file
+EXPORT DATABASE 'backup'
+--= write_file
+COPY (FROM shop.orders) TO 'orders.parquet'
+--= unknown_statement
+SUMMARIZE FROM dbgen(sf = 1, overwrite = true)
 --= unknown_statement
 IMPORT DATABASE 'backup'
 --= unknown_statement

@@ -8,7 +8,7 @@ ALTER TABLE orders CHANGE note Note TEXT
 ALTER TABLE orders MODIFY note VARCHAR(10) CHARACTER SET utf8mb4 FIRST
 --= add_constraint
 ALTER TABLE orders ADD UNIQUE KEY one (note(10)), ADD CONSTRAINT FOREIGN KEY (customer_id) REFERENCES customers (id)
---= drop_constraint tune_table drop_column
+--= drop_constraint tune_object drop_column
 ALTER TABLE orders DROP PRIMARY KEY, DROP INDEX by_a, DROP note
 --= tune_table drop_table
 ALTER TABLE orders COMMENT = 'it\'s'; DROP TABLE old # it's gone

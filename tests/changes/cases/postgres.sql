@@ -86,7 +86,7 @@ BEGIN; CREATE TEMP TABLE orders (id int); ROLLBACK; DROP TABLE orders
 SELECT * INTO TEMP copy FROM shop.orders; UPDATE copy SET amount = 0; DROP TABLE pg_temp.copy
 --= create_table overwrite_rows
 CREATE VIEW shop.paid AS SELECT * FROM shop.orders WHERE status = 'paid'; DELETE FROM shop.paid
---= create_table attach_partition truncate_table
+--= create_table attach_partition add_constraint truncate_table
 CREATE TABLE shop.whole (id int) PARTITION BY RANGE (id); ALTER TABLE shop.whole ATTACH PARTITION shop.orders DEFAULT; TRUNCATE shop.whole
 --= create_table
 CREATE TABLE shop.y25 PARTITION OF shop.events FOR VALUES FROM ('2025-01-01') TO ('2026-01-01')
@@ -117,7 +117,7 @@ SELECT shop.purge_orders(30)
 --= unknown_statement insert_rows
 INSERT INTO shop.log SELECT purge()
 --= unknown_statement
-DO $$ BEGIN EXECUTE 'DROP TABLE shop.orders'; END $$
+DO $$ BEGIN EXECUTE 'DROP TABLE ' || current_user; END $$
 --= unknown_statement
 COPY shop.orders FROM PROGRAM 'true'
 --= unknown_statement
@@ -164,3 +164,63 @@ VACUUM (FULL, ANALYZE) shop.orders; REINDEX TABLE CONCURRENTLY shop.orders; CLUS
 START TRANSACTION ISOLATION LEVEL SERIALIZABLE; SET TIME ZONE 'UTC'; SET ROLE loader; SAVEPOINT a; RELEASE a; SELECT pg_catalog.set_config('search_path', '', false); END
 --= create_object
 CREATE TABLE tmp (id int); CREATE SCHEMA fresh; DROP TABLE tmp
+--= write_file
+COPY shop.orders TO '/data/orders.csv'
+--= publish_table create_object
+CREATE PUBLICATION cdc FOR TABLE shop.orders, shop.items
+--= publish_table create_object
+CREATE PUBLICATION cdc; ALTER PUBLICATION cdc ADD TABLES IN SCHEMA shop
+--= create_object create_table
+CREATE PUBLICATION log FOR ALL TABLES WITH (publish = 'insert'); CREATE TABLE shop.t (id int); CREATE PUBLICATION cdc FOR TABLE shop.t
+--= unknown_statement
+CREATE SUBSCRIPTION copy CONNECTION 'dbname=shop' PUBLICATION cdc
+--= add_constraint drop_unique_index tune_object
+CREATE UNIQUE INDEX one ON shop.orders (id); ALTER INDEX shop.one RENAME TO other; DROP INDEX shop.plain, shop.other
+--= drop_table
+CREATE TEMP TABLE orders (id int); DROP TABLE temp.orders
+--= drop_table
+DO $$ BEGIN EXECUTE 'DROP TABLE shop.orders'; END $$
+--= unknown_statement
+DO LANGUAGE plpython3u 'plpy.execute("TRUNCATE shop.orders")'
+--= unknown_statement
+DO E'BEGIN NULL\073 TRUNCATE shop.orders\073 END'
+--= unknown_statement
+DO $$ DECLARE n int := shop.purge(); BEGIN NULL; END $$
+--= unknown_statement
+DO $$ BEGIN IF false THEN NULL; ELSIF shop.purge() > 0 THEN NULL; END IF; END $$
+--= unknown_statement
+DO $$ BEGIN IF random() > 0.5 THEN SET search_path = scratch; END IF; END $$
+--= create_object
+DO $$ BEGIN CREATE TYPE shop.mood AS ENUM ('ok'); EXCEPTION WHEN duplicate_object THEN NULL; END $$ LANGUAGE plpgsql
+--= add_column
+DO $$ DECLARE n numeric(9, 2); BEGIN SELECT count(*) INTO STRICT n FROM shop.orders; IF NOT EXISTS (SELECT 1) THEN ALTER TABLE shop.orders ADD note text; END IF; RAISE NOTICE '%', n; END $$
+--= delete_rows
+DO $$ <<top>> DECLARE r record; BEGIN FOR r IN DELETE FROM shop.orders RETURNING id LOOP CONTINUE top WHEN r.id > 1; END LOOP; END top $$
+--= truncate_table
+DO $$ BEGIN CASE 1 WHEN 2 THEN NULL; ELSE WHILE true LOOP TRUNCATE shop.orders; EXIT; END LOOP; END CASE; END $$
+--= add_column add_required_column
+ALTER TABLE shop.orders ADD a int, ADD b int NOT NULL; DO $$ BEGIN IF false THEN ALTER TABLE shop.orders ALTER b SET DEFAULT 1; END IF; END $$
+--= unknown_statement
+SELECT DISTINCT ON (id) purge(id) FROM shop.orders
+--= unknown_statement
+SELECT * FROM purge() AS (n int)
+--= unknown_statement
+SELECT shop.lower('a'), "Lower"('b')
+--= unknown_statement set_default
+ALTER TABLE shop.orders ALTER note SET DEFAULT shop.purge()
+--= create_object
+CREATE FUNCTION shop.again(n int) RETURNS int LANGUAGE sql RETURN shop.again(n - 1); SELECT shop.again(1)
+--= create_object unknown_statement
+CREATE FUNCTION tidy() RETURNS void SET search_path = shop LANGUAGE sql AS 'DELETE FROM orders'; SELECT tidy()
+--= create_table
+CREATE TABLE shop.t (id uuid DEFAULT extensions.uuid_generate_v4(), at date DEFAULT shop.today(), o int REFERENCES shop.orders ON DELETE CASCADE); DELETE FROM shop.t
+--= create_table
+SET ROLE loader; CREATE TABLE t (id int); CREATE UNIQUE INDEX ON t (id); TRUNCATE t
+--= create_table
+SET LOCAL search_path = shop; CREATE TABLE t (id int); ALTER TABLE t ADD UNIQUE (id); CREATE TEMP TABLE u ON COMMIT DROP AS TABLE t; DELETE FROM u
+--= add_column
+ALTER TABLE shop.orders ADD ref text, ADD shop_id int; CREATE UNIQUE INDEX ON shop.orders (id, lower(ref)); ALTER TABLE shop.orders ADD FOREIGN KEY (shop_id) REFERENCES shop.shops, ADD CHECK (length(ref) BETWEEN 1 AND 9) NOT VALID, ADD CHECK ((ref IS NULL) = (shop_id IS NULL))
+--= add_column
+ALTER TABLE shop.orders ADD IF NOT EXISTS shop_id int REFERENCES shop.shops, ADD kind text NOT NULL DEFAULT 'a' CHECK (kind IN ('a', 'b')), ADD n int CHECK (n IS NULL OR n > 0)
+--= add_column add_constraint
+ALTER TABLE shop.orders ADD IF NOT EXISTS ref text; ALTER TABLE shop.orders ADD UNIQUE (ref)
