@@ -23,6 +23,7 @@ _COMMANDS = {
         "consumers": "review",
         "fix": "fix",
         "rehearse": "apply",
+        "drift": "drift",
     },
     "Decide": dict.fromkeys(("approve", "reject", "revoke", "acknowledge"), "decide"),
     "Apply": {

@@ -59,11 +59,13 @@ def tell(shop: Path, say: Callable[[str], None]) -> None:
         raise InputError(f"The shop in {shop} has been used. Give --headless a new folder.")
     with stepping(shop / "definitions.py", shop / DAGSTER_HOME) as dagster:
         story = _Story(project, dagster, say)
+        dagster.run("drift_job")
         story.safe_change(_SAFE)
         for chapter in _RISKY:
             story.risky_change(chapter)
         story.conformed_tables()
         story.change_of_meaning()
+        story.drift()
     say("\nEach change was held until it was approved, and applied once.")
 
 
@@ -135,6 +137,17 @@ class _Story:
         checked = "contract_check_job" in self._settle()
         status = dagster.shown("applied_migration", _DOLLARS).get("status")
         self._expect(status == "applied" and checked, "it is in force, and its checks have run")
+
+    def drift(self) -> None:
+        self.say("\nDrift: a loader starts to send quantities as text, with no migration")
+        is_quiet = self.dagster.run("drift_job").is_success and not Gate(self.project).open_drift()
+        self._expect(is_quiet, "nothing that the migrations did counts as drift")
+        with connect(self.project, self.project.targets["warehouse"]) as warehouse:
+            warehouse.execute("ALTER TABLE raw.order_items ADD COLUMN quantity__v_text VARCHAR")
+        self.dagster.run("drift_job")
+        hurt = {one.id for drift in Gate(self.project).open_drift() for one in drift.consumers}
+        claim = f"drift_job sees that quantity is going NULL, which hurts {len(hurt)} consumers"
+        self._expect(any("stg_order_items" in consumer for consumer in hurt), claim)
 
     def _list_consumers(self, verdict: dict[str, Any]) -> list[str]:
         rows = [record.data for record in verdict["consumers_by_owner"].records]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from dpone_impact_dagster.evidence.drift import open_drift
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import DECISIONS, RecordKind
 from dpone_impact_dagster.evidence.status import MigrationStatus, State
@@ -20,6 +21,7 @@ from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.project.project import DBT_MODELS, Project
 from dpone_impact_dagster.report.board import STANDINGS, BoardRow, Standing, waits_for
 from dpone_impact_dagster.report.briefing import Briefing
+from dpone_impact_dagster.report.drift import drift_rows
 from dpone_impact_dagster.report.situation import situation
 
 _ENDINGS = (RecordKind.APPLIED, RecordKind.MARKED, RecordKind.ABANDONED)
@@ -52,6 +54,7 @@ class Board:
         latest = sorted(
             over, key=lambda n: (self.history.entries(n, _ENDINGS)[-1:], n), reverse=True
         )
+        rows += drift_rows(open_drift(self.project.store, self.project.targets))
         rows += [*self._dbt_changes(), *map(self.finished, latest[:_RECENT])]
         rows += [
             BoardRow(name=n, standing="finished", state=self._ending(n)) for n in latest[_RECENT:]

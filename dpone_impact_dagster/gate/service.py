@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster import lineage
 from dpone_impact_dagster.changes import touched_tables
+from dpone_impact_dagster.evidence.drift import open_drift
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.objections import note_objections, noted_objections
 from dpone_impact_dagster.evidence.records import RecordKind
@@ -42,6 +43,7 @@ from dpone_impact_dagster.gate.verdicts import Judge, Review
 from dpone_impact_dagster.impact.decisions import Approval, Response, ResponseKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
+from dpone_impact_dagster.model.drift import Drift
 from dpone_impact_dagster.model.errors import ImpactError, Refusal
 from dpone_impact_dagster.model.execution import Outcome, Progress, Rehearsal, Stage
 from dpone_impact_dagster.model.findings import Code, Finding
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from dpone_impact_dagster.dbt.fix.patch import Patch
     from dpone_impact_dagster.gate.contracts.versions import ContractVersions
     from dpone_impact_dagster.gate.dbt_changes import DbtChanges
+    from dpone_impact_dagster.gate.drift import DriftWatch
 
 
 class Gate:
@@ -110,6 +113,16 @@ class Gate:
         from dpone_impact_dagster.gate.dbt_changes import DbtChanges
 
         return DbtChanges(self.project, self.history, self.sources)
+
+    @cached_property
+    def drift(self) -> "DriftWatch":
+        from dpone_impact_dagster.gate.drift import DriftWatch
+
+        return DriftWatch(self.project, self.history, self.proposals, self.sources)
+
+    def open_drift(self) -> list[Drift]:
+        """What the last look at each target found. It reads only the store."""
+        return open_drift(self.project.store, self.project.targets)
 
     def _kind_named(self, kind: FileKind) -> ProposalKind:
         if kind == "dbt":

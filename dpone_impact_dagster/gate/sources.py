@@ -126,6 +126,10 @@ class EvidenceSources:
     def save_catalog(self, database: Target, target: ProjectTarget, sources: Sources) -> str:
         self.forget()
         snapshot, stored_as = database.snapshot(sources.query_log), database_snapshot(target.name)
+        if self._project.declared:
+            from dpone_impact_dagster.gate.drift_baselines import note_snapshot
+
+            note_snapshot(self._project.store, target.name, sources.database, database, snapshot)
         return save_snapshot(self._project.store, snapshot, sources.database, stored_as)
 
     def save_catalogs(self, manifest: Path | None, connection: Path | None) -> dict[str, str]:

@@ -502,6 +502,13 @@ class Code(Enum):
         "Dagster applies it once somebody approves it, or launches apply_job.",
     )
 
+    # Drift
+    DRIFT_BASELINE_STARTED = (
+        "drift.baseline_started",
+        "{subject} had no drift baseline. It starts from its last snapshot, or if there is none, "
+        "from how it is now.",
+    )
+
     # dpone packs
     PACK_ACTUAL_EDITED = (
         "pack.actual_fingerprint_mismatch",

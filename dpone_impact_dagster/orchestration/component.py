@@ -36,6 +36,7 @@ class SchemaImpactComponent(dg.Component, dg.Model, dg.Resolvable):
     observe_cron: str = "0 6 * * *"
     check_cron: str = "30 * * * *"
     conform_cron: str = "0 * * * *"
+    drift_cron: str = "45 * * * *"
     sensor_interval_seconds: int = 30
     default_status: str = "RUNNING"
 

@@ -16,6 +16,7 @@ from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, 
 from dpone_impact_dagster.orchestration.assets.quality import quality_definitions
 from dpone_impact_dagster.orchestration.assets.review import review_assets
 from dpone_impact_dagster.orchestration.deployment import Deployment
+from dpone_impact_dagster.orchestration.drift import drift_definitions
 from dpone_impact_dagster.orchestration.hosting import warn_of_a_local_store
 from dpone_impact_dagster.orchestration.resources import TargetResource
 from dpone_impact_dagster.orchestration.sensors.discovery import discovery_sensor
@@ -38,6 +39,7 @@ def build_definitions(
     own_assets: OwnAssets = (),
     check_cron: str = "30 * * * *",
     conform_cron: str = "0 * * * *",
+    drift_cron: str = "45 * * * *",
     sensor_interval_seconds: int = 30,
     default_status: dg.DefaultSensorStatus | dg.DefaultScheduleStatus | str = "RUNNING",
 ) -> dg.Definitions:
@@ -54,6 +56,7 @@ def build_definitions(
         own_assets: Your assets, so that a contract's checks attach to the one for its table.
         check_cron: When the contracts' checks run, in UTC.
         conform_cron: When conformed tables load new raw rows, in UTC.
+        drift_cron: When `drift_job` runs, in UTC.
         sensor_interval_seconds: The least time between two ticks of a sensor.
         default_status: `RUNNING` or `STOPPED`: how the sensors and schedules start.
     """
@@ -94,6 +97,7 @@ def build_definitions(
         gate,
         quality_definitions(deployment, tables, check_cron),
         conformed_definitions(deployment, tables, conform_cron),
+        drift_definitions(deployment, tables, drift_cron),
     )
 
 

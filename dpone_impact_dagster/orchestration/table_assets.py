@@ -19,6 +19,8 @@ class TableAssets:
             for spec in (asset.specs if isinstance(asset, dg.AssetsDefinition) else [asset])
         ]
         self._sources = list(dbt_sources(self._specs))
+        read = {dep.asset_key for spec in self._specs for dep in spec.deps}
+        self.keys_in_reach = read | {spec.key for spec in self._specs}
 
     def key_of(self, table: TableName) -> dg.AssetKey:
         """By `dagster/table_name`, as a source that dbt reads, or by the end of a key."""

@@ -38,6 +38,7 @@ def statements_done(target: Target) -> list[str]:
         return []
     rows = target.query(
         f"SELECT detail FROM {target.dialect.quote_table(table)} WHERE event = 'done'"
+        " ORDER BY entry"
     )
     return [msgspec.json.decode(detail, type=Done).sql for (detail,) in rows]
 

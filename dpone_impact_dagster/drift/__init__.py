@@ -1,0 +1,1 @@
+"""How a catalog differs from its baseline, leaving out what migrations explain."""
