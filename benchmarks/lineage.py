@@ -50,7 +50,7 @@ def colibri_in(environment: Path) -> Path:
     return command
 
 
-def measure(folder: Path, options: argparse.Timeline) -> dict[str, Run]:
+def measure(folder: Path, options: argparse.Namespace) -> dict[str, Run]:
     # In its own process, or the children of this one would start with its peak memory.
     generator = Path(__file__).with_name("lineage_project.py")
     sizes = map(str, (options.models, options.description_bytes))

@@ -20,6 +20,7 @@ _COMMANDS = {
     "Review": {
         "plan": "review",
         "gate": "review",
+        "review": "branch",
         "consumers": "review",
         "fix": "fix",
         "rehearse": "apply",

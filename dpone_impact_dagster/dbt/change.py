@@ -1,6 +1,6 @@
 """A change to a dbt project: what differs, and the head as evidence of who reads what."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -8,7 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dpone_impact_dagster.dbt.comparison import Comparison
-from dpone_impact_dagster.dbt.manifests import Manifest, read_catalogs
+from dpone_impact_dagster.dbt.incremental import as_on_first_build
+from dpone_impact_dagster.dbt.locations import forget_the_run, relocate
+from dpone_impact_dagster.dbt.manifests import Manifest
 from dpone_impact_dagster.dbt.positions import is_read_by_position
 from dpone_impact_dagster.lineage import Graph
 from dpone_impact_dagster.lineage.names import Namer, result_of
@@ -23,15 +25,27 @@ from dpone_impact_dagster.model.wording import counted
 class DbtChange:
     def __init__(
         self,
-        base: tuple[Path, Manifest],
-        head: tuple[Path, Manifest],
+        base: Manifest,
+        head: Manifest,
+        catalog: dbt.Columns,
+        head_path: Path,
+        base_path: Path | None = None,
         alongside: Sequence[Change] = (),
     ) -> None:
-        (self.base_path, old), (self.head_path, new) = base, head
-        _require_one_project(base, head)
-        # A trace wants the columns as they are before the change.
-        self._catalog = read_catalogs((self.base_path, self.head_path))
-        self.comparison = Comparison(old, new, self._catalog, alongside)
+        """`catalog` has the columns as they are before the change, where those are known.
+
+        A pull request has a `base_path`. Without one, the head is all that production deploys.
+        """
+        self.head_path, self.base_path, self._catalog = head_path, base_path, catalog
+        if base_path:
+            relocate(head, base)
+        forget_the_run(base)
+        forget_the_run(head)
+        self.comparison = Comparison(base, head, catalog, alongside)
+        self.content_id = self.comparison.content_id()
+        for model in head.built.values():
+            if model.keeps_history and model.sql:
+                model.compiled_code = as_on_first_build(model)
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
@@ -39,15 +53,27 @@ class DbtChange:
             return ()
         return (Code.DBT_NOT_COMPILED.finding(count=counted(len(uncompiled), "model")),)
 
-    def changes(self, graph: Graph) -> tuple[Change, ...]:
-        """`graph` is one that `describe` went into."""
+    def changes(self, graph: Callable[[], Graph]) -> tuple[Change, ...]:
+        """`graph` gives one that `describe` went into."""
         return tuple(
             change
             for changes in self.comparison.changes.values()
             for change in changes
             if change.hazard is not Hazard.COLUMN_ORDER
-            or (change.table and is_read_by_position(graph, graph.name_of(change.table)))
+            or (change.table and is_read_by_position(graph(), change.table))
         )
+
+    def selectors(self) -> list[str]:
+        """Each changed model with all that is built from it, as `dbt build --exclude` takes it."""
+        built = self.comparison.head.built
+        keys = [key for key in self.comparison.changes if key in built]
+        # A model that was mended for a parent that has gone has no change of its own.
+        mended = [
+            key
+            for key in self.comparison.edited
+            if (old := self.comparison.base.built.get(key)) and old.parents != built[key].parents
+        ]
+        return sorted({f"{built[key].selector}+" for key in (*keys, *mended)})
 
     def describe(self, configured: Sequence[Path], evidence: Evidence, namer: Namer) -> None:
         """The source `dbt_manifest`: the head, with the other projects of its Mesh."""
@@ -59,7 +85,8 @@ class DbtChange:
             other = dbt.load_manifest(path, Manifest)
             return None if other.metadata.project_name == head.metadata.project_name else other
 
-        others = [path for path in configured if len(configured) > 1 and path != self.head_path]
+        is_mesh = self.base_path and len(configured) > 1
+        others = [path for path in configured if is_mesh and path != self.head_path]
         before = {key: partial(comparison.old_columns, key) for key in comparison.edited}
         paths = (self.head_path, *others)
         dbt.read(paths, evidence, namer, load=load, columns=self._catalog | before)
@@ -86,7 +113,7 @@ class DbtChange:
         return replace(node, reads=(*node.reads, *(Read(name, Reach.NOTHING) for name in names)))
 
 
-def _require_one_project(base: tuple[Path, Manifest], head: tuple[Path, Manifest]) -> None:
+def require_one_project(base: tuple[Path, Manifest], head: tuple[Path, Manifest]) -> None:
     old, new = base[1].metadata, head[1].metadata
     for noun, was, now in (
         ("adapter", old.adapter_type, new.adapter_type),

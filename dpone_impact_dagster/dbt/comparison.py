@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from dpone_impact_dagster.dbt import incremental
-from dpone_impact_dagster.dbt.locations import follows_target, relocate
+from dpone_impact_dagster.dbt.locations import follows_target
 from dpone_impact_dagster.dbt.manifests import Manifest, Model
 from dpone_impact_dagster.dbt.rules import Subject
 from dpone_impact_dagster.dialects.lexer import tokenize
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 
 
 class Comparison:
-    """Both manifests are changed in place: the head gets production's names, and where a node
-    has no compiled SQL and the same source on both sides, it gets that of the other side.
+    """A node with no compiled SQL and the same source on both sides gets the other side's.
 
     `alongside` are the changes of a migration that is part of the same pull request.
     """
@@ -35,7 +34,6 @@ class Comparison:
     ) -> None:
         self.base, self.head = base, head
         self._catalog, self._alongside = catalog, alongside
-        relocate(head, base)
         # Models that neither side has compiled, so that a change through a variable is not seen.
         self.uncompiled = [key for key in self._share_compiled_sql() if key in head.built]
         self._deleted = [key for key in base.built if key not in head.built]
@@ -62,6 +60,15 @@ class Comparison:
             }
             | {"hooks": sorted(self._new_hooks().values())}
         )
+
+    def rewritten(self) -> list[str]:
+        """The head's nodes whose SQL, or whose file, is not the base's."""
+        return [
+            key
+            for key, new in self.head.nodes.items()
+            if not (old := self.base.nodes.get(key))
+            or (old.sql, old.raw_code, old.config) != (new.sql, new.raw_code, new.config)
+        ]
 
     def old_columns(self, key: str) -> tuple[str, ...]:
         return self._sides[0].columns(self._formerly.get(key, key))
@@ -167,7 +174,7 @@ class Comparison:
         if not old:
             return False
         if not (old.sql and new.sql):
-            return self.base.source_digest(old) != self.head.source_digest(new)
+            return not self._has_same_source(old, new)
         return old.sql != new.sql or (
             old.raw_code != new.raw_code
             and incremental.blocks_of(old) != incremental.blocks_of(new)
@@ -181,10 +188,14 @@ class Comparison:
                 continue
             if not (old.sql or new.sql):
                 yield key
-            elif self.base.source_digest(old) == self.head.source_digest(new) and all(
+            elif self._has_same_source(old, new) and all(
                 self._is_in_place(parent) for parent in new.parents
             ):
                 old.compiled_code = new.compiled_code = old.sql or new.sql
+
+    def _has_same_source(self, old: Model, new: Model) -> bool:
+        macros = {*old.macros, *new.macros}
+        return self.base.source_digest(old, macros) == self.head.source_digest(new, macros)
 
     def _is_in_place(self, key: str) -> bool:
         old, new = self.base.tables.get(key), self.head.tables.get(key)
@@ -205,15 +216,13 @@ class Comparison:
 
     def _new_hooks(self) -> dict[str, str]:
         """The project's `on-run-start` and `on-run-end`, whose ids hold only their position."""
-
-        def hooks(manifest: Manifest) -> dict[str, str]:
-            nodes = manifest.nodes.items()
-            return {
-                k: manifest.source_digest(n) for k, n in nodes if n.resource_type == "operation"
-            }
-
-        known = set(hooks(self.base).values())
-        return {key: digest for key, digest in hooks(self.head).items() if digest not in known}
+        known = [node for node in self.base.nodes.values() if node.resource_type == "operation"]
+        return {
+            key: self.head.source_digest(node, node.macros)
+            for key, node in self.head.nodes.items()
+            if node.resource_type == "operation"
+            and not any(self._has_same_source(old, node) for old in known)
+        }
 
     def _below(self, keys: Iterable[str]) -> set[str]:
         """These, and all that is built from them."""
@@ -249,7 +258,7 @@ class Comparison:
         for key in node.parents:
             if (parent := manifest.nodes.get(key)) and parent.relation_name:
                 sql = sql.replace(parent.relation_name, key)
-        code = self._tokens(sql) or manifest.source_digest(node)
+        code = self._tokens(sql) or manifest.source_digest(node, node.macros)
         asked = node.settings.database, node.settings.schema, node.settings.alias
         return (
             (code, incremental.blocks_of(node)),

@@ -30,6 +30,14 @@ def without_blocks(model: Model) -> tuple[str, list[int]]:
     return sql, taken
 
 
+def as_on_first_build(model: Model) -> str:
+    """The SQL without its blocks, where it is certain what they put there. A trace reads the
+    blocks from the template, so it then finds the same whichever way they were compiled."""
+    blocks = _blocks(model)
+    is_plain = all(_THIS.fullmatch(tag) for block in blocks for tag in _TAG.findall(block))
+    return without_blocks(model)[0] if blocks and is_plain else model.sql
+
+
 def _blocks(model: Model) -> list[str]:
     template = model.raw_code or ""
     return incremental_blocks(_COMMENT.sub("", template)) if "is_incremental" in template else []

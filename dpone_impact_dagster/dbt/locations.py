@@ -28,8 +28,6 @@ def relocate(head: Manifest, base: Manifest) -> None:
         if spelt and node.relation_name and spelt != node.relation_name:
             spellings[spelt] = node.relation_name
     _replace_names(head, spellings)
-    for manifest in (base, head):
-        _forget_the_run(manifest)
 
 
 def follows_target(written: object) -> bool:
@@ -54,7 +52,7 @@ def _respelt(node: Model, sibling: Model | None) -> str | None:
     return f"{sibling.relation_name.rpartition('.')[0]}.{node.relation_name.rpartition('.')[2]}"
 
 
-def _forget_the_run(manifest: Manifest) -> None:
+def forget_the_run(manifest: Manifest) -> None:
     """`invocation_id` and `run_started_at` are new in each compile."""
     started = manifest.metadata.run_started_at or ""
     moment = "2000-01-01 00:00:00+00:00"

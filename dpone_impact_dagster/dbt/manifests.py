@@ -74,7 +74,7 @@ class Written(Struct, gc=False):
 class Model(artifacts.Resource, gc=False):
     """Any node that a manifest has, or a source."""
 
-    package_name: str | None = None
+    fqn: list[str] | None = None
     version: Any = None
     config: Config | None = None
     depends_on: DependsOn | None = None
@@ -92,6 +92,17 @@ class Model(artifacts.Resource, gc=False):
     def sql(self) -> str:
         """The compiled SQL, if there is any."""
         return "" if self.language == "python" else self.compiled_code or self.compiled_sql or ""
+
+    @property
+    def macros(self) -> list[str]:
+        """Those that it calls. A compile can find more of them than a parse."""
+        return (self.depends_on and self.depends_on.macros) or []
+
+    @property
+    def selector(self) -> str:
+        # A space or a comma would split it.
+        path = ".".join(self.fqn or [self.name])
+        return self.name if " " in path or "," in path else f"fqn:{path}"
 
     @property
     def is_ephemeral(self) -> bool:
@@ -158,9 +169,8 @@ class Manifest(artifacts.Manifest, dict=True):
         readable = {key: n for key, n in self.nodes.items() if n.resource_type in _BUILT}
         return readable | self.built | (self.sources or {})
 
-    def source_digest(self, node: Model) -> str:
+    def source_digest(self, node: Model, macros: Iterable[str]) -> str:
         """Of what it is compiled from, as far as a manifest shows: variables are not in one."""
-        macros = (node.depends_on and node.depends_on.macros) or ()
         code = (node.raw_code or "").replace("\r\n", "\n")
         seed = node.checksum if node.resource_type == "seed" else None
         return fingerprint((code, seed, sorted(node.parents), sorted(map(self._macro, macros))))

@@ -4,13 +4,15 @@ from dpone_impact_dagster.lineage import Graph
 from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node, Reach
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Harm, Mark, Taint, Unfollowed
+from dpone_impact_dagster.model.tables import TableName
 
 _REORDERED = frozenset({Mark(Harm.ORDER, "", "", 0)})
 
 
-def is_read_by_position(graph: Graph, table: Name) -> bool:
+def is_read_by_position(graph: Graph, table: TableName) -> bool:
     """Directly, or behind stars that pass the order on. What cannot be followed may be."""
-    reordered, pending = {table}, [table]
+    pending = [graph.name_of(table)]
+    reordered = set(pending)
 
     def damage(name: Name) -> Taint:
         return _REORDERED if any(graph.same(name, one) for one in reordered) else CLEAN

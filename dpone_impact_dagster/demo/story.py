@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dpone_impact_dagster.demo.shop_files import DAGSTER_HOME
+from dpone_impact_dagster.demo.shop_files import DAGSTER_HOME, edit_model
 from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.orchestration.stepper import Stepper, stepping
 from dpone_impact_dagster.project.connections import connect
-from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.project.project import DBT_MODELS, Project
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ def tell(shop: Path, say: Callable[[str], None]) -> None:
         story.safe_change(_SAFE)
         for chapter in _RISKY:
             story.risky_change(chapter)
+        story.dbt_change()
         story.conformed_tables()
         story.change_of_meaning()
         story.drift()
@@ -100,6 +101,21 @@ class _Story:
         dagster.run("apply_job", name)
         again = dagster.shown("applied_migration", name)["status"]
         self._expect(again == "already_applied", "a second apply does nothing")
+
+    def dbt_change(self) -> None:
+        self.say(f"\n{DBT_MODELS}: revenue loses its tax, and keeps its name")
+        edit_model(self.project.root, "orders", "sum(i.revenue)", "sum(i.revenue) / 1.19")
+        self._settle()
+        verdict = self.dagster.shown("gate_verdict", DBT_MODELS)
+        self._expect(verdict["verdict"] == "blocked", f"blocked: {verdict['impact']}")
+        self._list_consumers(verdict)
+        self._expect(self._held_models(), "dbt leaves out orders, and all that is built from it")
+        self.dagster.follow(verdict["approve"], approved_by="finance-analytics")
+        self._settle()
+        self._expect(not self._held_models(), "once it is approved, the new manifest is in force")
+
+    def _held_models(self) -> list[str]:
+        return Gate(Project.at(self.project.root)).dbt.held()
 
     def conformed_tables(self) -> None:
         self.say("\n004_conform_shipments")

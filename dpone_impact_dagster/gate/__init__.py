@@ -2,6 +2,7 @@
 
 from dpone_impact_dagster.evidence.records import Record
 from dpone_impact_dagster.evidence.status import MigrationStatus, State
+from dpone_impact_dagster.gate.branches import changed_on_branch
 from dpone_impact_dagster.gate.decisions import Seen
 from dpone_impact_dagster.gate.executors.base import Request
 from dpone_impact_dagster.gate.inspection import Inspection
@@ -37,6 +38,7 @@ __all__ = [
     "Stamp",
     "State",
     "Terms",
+    "changed_on_branch",
     "embed_plan",
     "person_named",
     "plan_document",

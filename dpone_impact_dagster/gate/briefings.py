@@ -47,7 +47,7 @@ class Briefings:
         project = self.project
         is_asked = proposal.policy.enforced and (plan.required_approvals or plan.required_owners)
         choices = self._links(plan)
-        is_the_file = not (proposal.dbt or proposal.is_rollback)
+        is_the_file = not ((proposal.dbt and proposal.dbt.base_path) or proposal.is_rollback)
         if project.declared and is_the_file and self.proposals.is_finished(proposal.file):
             return Choices(review_link=choices.review_link, finished=bool(is_asked))
         if not proposal.policy.enforced:
@@ -79,7 +79,7 @@ class Briefings:
         which = [file.name] if is_named else ["--pack", os.path.relpath(file.path)]
         if proposal.is_rollback:
             which.append("--rollback")
-        if proposal.dbt:
+        if proposal.dbt and proposal.dbt.base_path:
             base, head = map(os.path.relpath, (proposal.dbt.base_path, proposal.dbt.head_path))
             manifests = ["--dbt-base", base, "--dbt-head", head]
             if proposal.alongside:

@@ -1,21 +1,26 @@
-"""What differs between two dbt manifests, as a proposal."""
+"""What differs between two dbt manifests as a proposal: a pull request's, or a deployment's."""
 
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
-from dpone_impact_dagster.dbt.change import DbtChange
-from dpone_impact_dagster.dbt.manifests import Manifest, read_manifest
+from dpone_impact_dagster.dbt.change import DbtChange, require_one_project
+from dpone_impact_dagster.dbt.manifests import Manifest, read_catalogs, read_manifest
+from dpone_impact_dagster.evidence.dbt import manifest_in_force, put_in_force
 from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.status import applied_as
+from dpone_impact_dagster.gate.dbt_deployment import deployed, deployed_manifest, last_applied
+from dpone_impact_dagster.gate.dbt_manifests import KnownSql
 from dpone_impact_dagster.gate.executors.base import Executor
-from dpone_impact_dagster.gate.executors.dbt import DbtExecutor
+from dpone_impact_dagster.gate.executors.dbt import DbtExecutor, DeployedProposal
 from dpone_impact_dagster.gate.kinds import ProposalKind
-from dpone_impact_dagster.gate.proposal import Hints, Proposal
+from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.lineage.sources.dbt import files
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.ids import fingerprint
+from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import DBT_MODELS, MigrationFile, Project
@@ -26,7 +31,19 @@ class DbtChanges(ProposalKind):
         self._project, self._history, self._sources = project, history, sources
 
     def read(self, file: MigrationFile, hints: Hints) -> Proposal:
-        raise InputError(f"{file.name} is what differs between two manifests. Pass --dbt-base.")
+        """The deployed manifest against the one in force, or else the change applied last."""
+        store, policy = self._project.store, self._project.policy(None)
+        in_force, paths = manifest_in_force(store), policy.sources.dbt_manifests
+        if not (in_force and paths):
+            raise InputError(f"No dbt manifest is in force. For {file.name}, pass --dbt-base.")
+        found = deployed(store, paths, in_force)
+        proposal = self._proposal(found.change, policy, hints)
+        if not proposal.changes:
+            if applied := last_applied(store, paths, in_force):
+                proposal = self._proposal(applied, policy, hints)
+            migration = replace(proposal.migration, pack_id=in_force.pack_id or proposal.pack_id)
+            proposal = replace(proposal, migration=migration, is_past=True)
+        return DeployedProposal(**asdict(proposal), deployed=found)
 
     def executor(self, proposal: Proposal) -> Executor:
         return DbtExecutor(self._project, self._history, proposal)
@@ -34,30 +51,53 @@ class DbtChanges(ProposalKind):
     def between(
         self, base: Path, head: Path | None, hints: Hints, alongside: Proposal | None = None
     ) -> Proposal:
-        """With a migration `alongside`, the two are one change."""
+        """A pull request. With a migration `alongside`, the two are one change."""
         given, _ = hints.manifests()
         policy = alongside.policy if alongside else self._project.policy(given)
-        old = (files(base)[0], read_manifest(base))
-        new = (files(head)[0], read_manifest(head)) if head else _configured(policy, old[1])
-        if old[0].samefile(new[0]):
+        base, old = files(base)[0], read_manifest(base)
+        head, new = (files(head)[0], read_manifest(head)) if head else _configured(policy, old)
+        if base.samefile(head):
             raise InputError(
                 f"The base and the head are one file, {base}, so nothing could differ. Keep "
                 "production's manifest in another folder than the one that dbt compiles into."
             )
-        change = DbtChange(old, new, alongside.changes if alongside else ())
+        require_one_project((base, old), (head, new))
+        known = KnownSql(self._project.store) if self._project.declared else None
+        if known:
+            known.fill(old)
+            known.fill(new)
+        catalog = read_catalogs((base, head))
+        change = DbtChange(old, new, catalog, head, base, alongside.changes if alongside else ())
+        if known:
+            known.learn_proposed(new, change.comparison.rewritten())
         return self._proposal(change, policy, hints, alongside)
 
+    def put_first_in_force(self) -> None:
+        """The first manifest that is deployed changes nothing, so it needs no approval."""
+        store, paths = self._project.store, self._project.policy(None).sources.dbt_manifests
+        if paths and all(path.exists() for path in paths) and not manifest_in_force(store):
+            put_in_force(store, msgspec.json.encode(deployed_manifest(store, paths)), None, None)
+
+    def held(self) -> list[str]:
+        """dbt's selectors for what must not be built before the deployed change is applied."""
+        file = self._project.migrations().get(DBT_MODELS)
+        proposal = self.read(file, NO_HINTS) if file else None
+        if not (proposal and proposal.dbt and proposal.policy.enforced) or proposal.is_past:
+            return []
+        return proposal.dbt.selectors()
+
     def _proposal(
-        self, change: DbtChange, policy: Policy, hints: Hints, alongside: Proposal | None
+        self, change: DbtChange, policy: Policy, hints: Hints, alongside: Proposal | None = None
     ) -> Proposal:
-        comparison = change.comparison
-        target = alongside.target if alongside else self._target(comparison.head, hints)
+        target = alongside.target if alongside else self._target(change.comparison.head, hints)
         manifest = alongside.manifest if alongside else hints.manifest
-        changes = change.changes(self._sources.graph(policy.sources, target, manifest, change))
+        changes = change.changes(
+            lambda: self._sources.graph(policy.sources, target, manifest, change)
+        )
         migration = Migration(
             name=DBT_MODELS,
             engine=target.type,
-            pack_id=comparison.content_id(),
+            pack_id=self._unused(change.content_id),
             phases=(),
             warnings=change.warnings,
         )
@@ -79,6 +119,13 @@ class DbtChanges(ProposalKind):
             dbt=change,
             alongside=alongside,
         )
+
+    def _unused(self, pack_id: str) -> str:
+        """A change that is undone and then made again is a new one, with approvals of its own."""
+        applied = applied_as(self._history, DBT_MODELS)
+        while short(pack_id) in applied:
+            pack_id = fingerprint((pack_id, "again"))
+        return pack_id
 
     def _target(self, head: Manifest, hints: Hints) -> ProjectTarget:
         """dbt does not say which of several targets of one engine it builds in."""

@@ -63,9 +63,9 @@ class Queue:
         """Each file is read once for all who ask, and only when a later one does."""
         if self._revision != self._history.revision:
             self._revision = self._history.revision
-            unfinished = self._proposals.unfinished()
+            unfinished = self._proposals.unfinished("migration")
             # An application's revisions are deployed apart from the scripts, and hold up none.
-            self._unread = deque(f for f in unfinished if f.kind == "migration" and not f.revision)
+            self._unread = deque(f for f in unfinished if not f.revision)
             self._waiting: list[_Waiting] = []
             self._keys: list[SortKey] = []
             self._by_table: dict[str, list[int]] = defaultdict(list)

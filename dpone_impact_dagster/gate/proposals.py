@@ -66,9 +66,10 @@ class Proposals:
             return file.kind == "migration" and last.finished
         return proposal.is_past or stages.get(short(proposal.pack_id), Stage.PENDING).finished
 
-    def unfinished(self) -> list[MigrationFile]:
-        """The project's migrations that still need something, in order."""
-        return [file for file in self._project.migrations().values() if not self.is_finished(file)]
+    def unfinished(self, kind: FileKind | None = None) -> list[MigrationFile]:
+        """The project's proposals that still need something, in order."""
+        files = (f for f in self._project.migrations().values() if kind in (None, f.kind))
+        return [file for file in files if not self.is_finished(file)]
 
     def _planned_with(self, file: MigrationFile) -> list[Path]:
         """Outside a project, a later command finds the manifest through the file's last plan."""

@@ -19,6 +19,8 @@ from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.impact.planner import with_default_owner
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.impact.roles import with_teams_of_roles
+from dpone_impact_dagster.lineage.loading import Reader
+from dpone_impact_dagster.lineage.sources.dbt import read as read_dbt_projects
 from dpone_impact_dagster.model.blast_radius import BlastRadius
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.findings import Finding
@@ -59,10 +61,19 @@ class EvidenceSources:
         key = (dbt, located.dbt_manifest, tuple(located.aliases.items()), target.type)
         loaded_for, graph = self._graphs.get(key, (None, None))
         if graph is None or loaded_for != (located, manifest):
-            read_dbt = partial(dbt.describe, located.dbt_manifests) if dbt else None
+            read_dbt = self._dbt_reader(located.dbt_manifests, dbt)
             graph = lineage.load_graph(located, target.type, manifest, graph, read_dbt)
             self._graphs[key] = ((located, manifest), graph)
         return graph
+
+    def _dbt_reader(self, paths: list[Path], change: "DbtChange | None") -> Reader | None:
+        if change:
+            return partial(change.describe, paths)
+        if not (paths and self._project.declared):
+            return None
+        from dpone_impact_dagster.gate.dbt_manifests import KnownSql
+
+        return partial(read_dbt_projects, paths, load=KnownSql(self._project.store).load)
 
     def located(self, sources: Sources, target: ProjectTarget) -> Sources:
         """Turn each `true` into the files that it stands for."""

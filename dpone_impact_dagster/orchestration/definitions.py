@@ -15,6 +15,7 @@ from dpone_impact_dagster.orchestration.assets.conformed import conformed_defini
 from dpone_impact_dagster.orchestration.assets.decisions import approval_asset, response_jobs
 from dpone_impact_dagster.orchestration.assets.quality import quality_definitions
 from dpone_impact_dagster.orchestration.assets.review import review_assets
+from dpone_impact_dagster.orchestration.dbt_hold import hold_resources
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.drift import drift_definitions
 from dpone_impact_dagster.orchestration.hosting import warn_of_a_local_store
@@ -95,6 +96,7 @@ def build_definitions(
     tables = TableAssets(own_assets)
     return dg.Definitions.merge(
         gate,
+        dg.Definitions(resources=hold_resources(deployment)),
         quality_definitions(deployment, tables, check_cron),
         conformed_definitions(deployment, tables, conform_cron),
         drift_definitions(deployment, tables, drift_cron),

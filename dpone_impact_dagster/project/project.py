@@ -29,6 +29,7 @@ from dpone_impact_dagster.evidence.contracts import (
     in_force,
     taken_revisions,
 )
+from dpone_impact_dagster.evidence.dbt import manifest_in_force
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.status import open_starts, stages_of
 from dpone_impact_dagster.evidence.store import Store
@@ -183,6 +184,9 @@ class Project:
         if self.config.contracts:
             for kept in in_force(taken_revisions(History(self.store))).values():
                 found.setdefault(kept.name, self.kept_contract(kept))
+        if (deployed := self.policy(None).sources.dbt_manifests) and manifest_in_force(self.store):
+            manifest = deployed[0] / "manifest.json" if deployed[0].is_dir() else deployed[0]
+            found[DBT_MODELS] = MigrationFile(DBT_MODELS, manifest)
         return {file.name: file for file in sorted(found.values(), key=lambda file: file.order)}
 
     @cached_property

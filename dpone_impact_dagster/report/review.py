@@ -8,14 +8,16 @@ from dpone_impact_dagster.model.blast_radius import Bystander, Coverage
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.report.gaps import missing_evidence
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, fate
 
 NEXT = "Next"
+NOBODY = "no known consumer is impacted"
 
 
 def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
-    tone: Tone = "warning" if plan.required_approvals or plan.impacted_consumers else "good"
+    tone: Tone = "warning" if plan.required_approvals or harm(plan) != NOBODY else "good"
     if plan.status == "blocked":
         headline, tone = f"{plan.migration} is blocked", "bad"
     elif plan.required_approvals or plan.required_owners:
@@ -43,7 +45,8 @@ def verdict_page(plan: Plan, verdict: Verdict, next_steps: Sequence[str] = ()) -
         *warning_notes(plan, verdict.warnings),
         Notes(NEXT, next_steps),
     ]
-    return Page(f"{plan.migration}: {ruling(verdict)}", tone, plan_facts(plan), blocks)
+    headline = "; ".join(filter(None, (ruling(verdict), missing_evidence(plan))))
+    return Page(f"{plan.migration}: {headline}", tone, plan_facts(plan), blocks)
 
 
 def ruling(verdict: Verdict) -> str:
@@ -57,10 +60,12 @@ def ruling(verdict: Verdict) -> str:
 def harm(plan: Plan) -> str:
     """Who is hurt, in a few words."""
     fates = [fate(consumer) for consumer in plan.impacted_consumers]
+    missing = missing_evidence(plan)
     if not fates:
-        return "no known consumer is impacted"
+        return f"{missing}, so who is impacted is unknown" if missing else NOBODY
     tally = ", ".join(f"{fates.count(f):,} {FATE_WORDS[f]}" for f in FATES if f in fates)
-    return f"{counted(len(fates), 'consumer')} impacted ({tally})"
+    found = f"{counted(len(fates), 'consumer')} impacted ({tally})"
+    return f"{found}, and {missing}" if missing else found
 
 
 def plan_facts(plan: Plan) -> list[tuple[str, str]]:

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlglot import exp
 
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 
 # SQL to show to a person. A tree is written out only if it is shown.
-Text = exp.Expr | str
+Text = Expr | str
 
 
 def digest(*parts: object) -> str:

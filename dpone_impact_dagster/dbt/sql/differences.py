@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from sqlglot import exp
 from sqlglot.errors import ErrorLevel
 
 from dpone_impact_dagster.dbt.rules import Subject
 from dpone_impact_dagster.dbt.sql.definitions import Definition, Rows, Text, Value, any_of
 from dpone_impact_dagster.dialects import Dialect
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.wording import listed
@@ -101,7 +101,7 @@ class Differences:
         return [self._key(value) for value in (*stars, *definition.nameless)]
 
     def _shown(self, text: Text) -> str:
-        if isinstance(text, exp.Expr):
+        if isinstance(text, Expr):
             grammar = self._dialect.sqlglot or None
             text = text.sql(grammar, comments=False, unsupported_level=ErrorLevel.IGNORE)
         return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 1] + "…"

@@ -21,6 +21,7 @@ from dpone_impact_dagster.dialects.lexer import tokenize, unquote
 from dpone_impact_dagster.lineage.names import family
 from dpone_impact_dagster.lineage.sql.parsing import TOO_DEEP, parse
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED, UNNAMED
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 
 # Every clause that is not named here is taken to decide rows, which is the safe side.
@@ -60,7 +61,7 @@ class _Walk:
     def __init__(self, read: Callable[[list[str]], Definition], inlined: Collection[str]) -> None:
         self._read, self._inlined = read, inlined
 
-    def query(self, node: exp.Expr, outer: Scope) -> Definition:
+    def query(self, node: Expr, outer: Scope) -> Definition:
         if isinstance(node, exp.Table):
             return sources.table(node, outer, self._read)
         scope = Scope(outer.statement, outer)
@@ -78,7 +79,7 @@ class _Walk:
             raise Unfollowed("has a form that cannot be followed")
         return _sorted_and_cut(node, scope.row, scope)
 
-    def _with(self, clause: exp.Expr, scope: Scope) -> None:
+    def _with(self, clause: Expr, scope: Scope) -> None:
         for cte in clause.expressions:
             name = cte.alias.lower()
             if cte.args.get("scalar") or cte.args.get("key_expressions"):
@@ -90,10 +91,10 @@ class _Walk:
             else:
                 scope.ctes[name] = self._cte(cte, cte.this, scope)
 
-    def _cte(self, cte: exp.Expr, body: exp.Expr, scope: Scope) -> Definition:
+    def _cte(self, cte: Expr, body: Expr, scope: Scope) -> Definition:
         return sources.renamed(self.query(body, scope), cte.args["alias"], scope)
 
-    def _recursive(self, cte: exp.Expr, scope: Scope) -> Definition:
+    def _recursive(self, cte: Expr, scope: Scope) -> Definition:
         """Any column can feed any other, so each is taken to depend on the whole."""
         anchor = cte.this.unnest()
         while isinstance(anchor, exp.SetOperation):
@@ -108,7 +109,7 @@ class _Walk:
         scope.ctes[cte.alias.lower()] = standing_for(made_of("itself", [first.whole()]))
         return standing_for(self._cte(cte, cte.this, scope).whole())
 
-    def _set_operation(self, node: exp.Expr, scope: Scope) -> Definition:
+    def _set_operation(self, node: Expr, scope: Scope) -> Definition:
         """Without recursion down the left: a union can have a thousand branches."""
         steps = [node]
         while isinstance(inner := steps[-1].this, exp.SetOperation) and not any(
@@ -121,7 +122,7 @@ class _Walk:
         return result
 
 
-def _combined(step: exp.Expr, left: Definition, right: Definition) -> Definition:
+def _combined(step: Expr, left: Definition, right: Definition) -> Definition:
     by_name, absent = step.args.get("by_name"), made_of("absent")
     if left.stars or right.stars:
         # Positions are not known, so each column depends on all.
@@ -193,12 +194,12 @@ def _projected(node: exp.Select, scope: Scope) -> Definition:
     return Definition(tuple(columns), scope.row.rows, tuple(tables))
 
 
-def _is_several_columns(item: exp.Expr) -> bool:
+def _is_several_columns(item: Expr) -> bool:
     spreads = isinstance(item, exp.Dot) and item.is_star
     return spreads or isinstance(item, exp.Aliases) or bool(item.find(exp.Columns, exp.Apply))
 
 
-def _output_name(item: exp.Expr, scope: Scope) -> str:
+def _output_name(item: Expr, scope: Scope) -> str:
     if isinstance(item, exp.Alias):
         return scope.statement.name(item.args["alias"])
     names_casts = family(scope.statement.dialect.engine) == "postgres"
@@ -207,7 +208,7 @@ def _output_name(item: exp.Expr, scope: Scope) -> str:
     return scope.statement.name(item) if isinstance(item, exp.Column) else UNNAMED
 
 
-def _starred(item: exp.Expr, scope: Scope) -> Definition:
+def _starred(item: Expr, scope: Scope) -> Definition:
     star, source, name = item, scope.row, scope.statement.name
     if isinstance(item, exp.Column):
         star = item.this
@@ -246,7 +247,7 @@ def _grouped(node: exp.Select, rows: Rows, scope: Scope) -> Rows:
     return rows.then(made_of("group", keys, in_any_order=True), "the grouping", group)
 
 
-def _aggregates(item: exp.Expr) -> bool:
+def _aggregates(item: Expr) -> bool:
     """Whether it has an aggregate of this SELECT's own, and not of a window or a subquery."""
     for node in item.walk(prune=lambda node: isinstance(node, exp.Query)):
         call = node
@@ -258,7 +259,7 @@ def _aggregates(item: exp.Expr) -> bool:
     return False
 
 
-def _key(key: exp.Expr, output: Definition, scope: Scope) -> Value:
+def _key(key: Expr, output: Definition, scope: Scope) -> Value:
     """An item of GROUP BY, ORDER BY or DISTINCT ON, which can point into the select list."""
     if isinstance(key, exp.Ordered):
         return made_of("sort", [_key(key.this, output, scope), scope.arguments(key, "this")])
@@ -274,12 +275,12 @@ def _key(key: exp.Expr, output: Definition, scope: Scope) -> Value:
     return scope.value(key)
 
 
-def _by_position(clause: exp.Expr, output: Definition) -> Iterator[Value]:
+def _by_position(clause: Expr, output: Definition) -> Iterator[Value]:
     if any(literal.is_int for literal in clause.find_all(exp.Literal)):
         yield output.cells()
 
 
-def _sorted_and_cut(node: exp.Expr, result: Definition, scope: Scope) -> Definition:
+def _sorted_and_cut(node: Expr, result: Definition, scope: Scope) -> Definition:
     rows, order = result.rows, result.rows.order
     clause = node.args.get("order")
     if clause:
@@ -303,7 +304,7 @@ def _sorted_and_cut(node: exp.Expr, result: Definition, scope: Scope) -> Definit
     return replace(result, rows=replace(rows, order=order))
 
 
-def _reads_itself(cte: exp.Expr) -> bool:
+def _reads_itself(cte: Expr) -> bool:
     body, name = cte.this.unnest(), cte.alias.lower()
     return isinstance(body, exp.SetOperation) and any(
         table.name.lower() == name and not table.db for table in body.find_all(exp.Table)

@@ -8,6 +8,7 @@ from sqlglot import exp
 from dpone_impact_dagster.dbt.sql.definitions import Column, Definition, made_of, opaque
 from dpone_impact_dagster.dbt.sql.values import Scope
 from dpone_impact_dagster.lineage.sql.relations import UNLISTED
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 
 _NAME_PARTS = ("this", "db", "catalog", "alias")
@@ -43,7 +44,7 @@ def table(node: exp.Table, scope: Scope, read: Callable[[list[str]], Definition]
     return found
 
 
-def renamed(source: Definition, alias: exp.Expr | None, scope: Scope) -> Definition:
+def renamed(source: Definition, alias: Expr | None, scope: Scope) -> Definition:
     """With the column names of an alias such as `t(a, b)`."""
     names = [scope.statement.name(one) for one in alias.args.get("columns") or ()] if alias else []
     if not names:
@@ -56,7 +57,7 @@ def renamed(source: Definition, alias: exp.Expr | None, scope: Scope) -> Definit
     return Definition((*first, *source.columns[len(names) :]), source.rows)
 
 
-def _aliased(node: exp.Expr, scope: Scope) -> Definition:
+def _aliased(node: Expr, scope: Scope) -> Definition:
     if isinstance(node, exp.Final):
         source = _aliased(node.this, scope)
         return replace(source, rows=source.rows.then(made_of("final"), "the source", node))
@@ -76,7 +77,7 @@ def _aliased(node: exp.Expr, scope: Scope) -> Definition:
     return source
 
 
-def _label(node: exp.Expr) -> str:
+def _label(node: Expr) -> str:
     if isinstance(node, exp.Final):
         return _label(node.this)
     pivots = node.args.get("pivots")

@@ -9,8 +9,9 @@ from sqlglot import exp
 from dpone_impact_dagster.dbt.sql.definitions import Definition, Rows, Value, any_of, made_of
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.lineage.sql.expressions import SET_RETURNING
+from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 
-_MIRRORED: dict[type[exp.Expr], type[exp.Expr]] = {exp.GT: exp.LT, exp.GTE: exp.LTE}
+_MIRRORED: dict[type[Expr], type[Expr]] = {exp.GT: exp.LT, exp.GTE: exp.LTE}
 _SYMMETRIC = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 
 
@@ -21,11 +22,11 @@ class Statement:
         self,
         dialect: Dialect,
         literal_arguments: dict[int, list[str]],
-        subquery: Callable[[exp.Expr, "Scope"], Definition],
+        subquery: Callable[[Expr, "Scope"], Definition],
     ) -> None:
         self.dialect, self.literal_arguments, self.subquery = dialect, literal_arguments, subquery
 
-    def name(self, node: exp.Expr) -> str:
+    def name(self, node: Expr) -> str:
         identifier = node.this if isinstance(node, exp.Column) else node
         return self.dialect.fold_column(identifier.name, quoted=bool(identifier.args.get("quoted")))
 
@@ -39,8 +40,8 @@ class Scope:
         self.sources: dict[str, Definition] = {}
         # All the sources side by side.
         self.row = Definition((), Rows("one row"))
-        self.aliases: dict[str, exp.Expr] = {}
-        self.windows: dict[str, exp.Expr] = {}
+        self.aliases: dict[str, Expr] = {}
+        self.windows: dict[str, Expr] = {}
         # The calls met so far that turn one row into several.
         self.fanout: list[Value] = []
         self._aggregated = self._windowed = ""
@@ -52,24 +53,24 @@ class Scope:
         self._aggregated, self._windowed, self._after_select = aggregated, windowed, after_select
         self._alias_values.clear()
 
-    def terms(self, condition: exp.Expr) -> list[Value]:
+    def terms(self, condition: Expr) -> list[Value]:
         return [self.value(term) for term in _operands(condition, exp.And)]
 
-    def value(self, node: exp.Expr) -> Value:
+    def value(self, node: Expr) -> Value:
         while isinstance(node, exp.Paren):
             node = node.this
         if isinstance(node, exp.Column) and not node.is_star:
             return self._column(node)
         return replace(self._computed(node), text=node)
 
-    def item(self, node: exp.Expr) -> Value:
+    def item(self, node: Expr) -> Value:
         """An item of the select list. Its own name means nothing within it."""
         if not isinstance(node, exp.Alias):
             return self.value(node)
         name = self.statement.name(node.args["alias"])
         return (self.aliases.get(name) is node.this and self._alias(name)) or self.value(node.this)
 
-    def arguments(self, node: exp.Expr, *skipped: str, over: str = "") -> Value:
+    def arguments(self, node: Expr, *skipped: str, over: str = "") -> Value:
         """Any node at all: its type and each of its arguments."""
         label: list[object] = [node.key]
         inputs = []
@@ -77,14 +78,14 @@ class Scope:
             if key in skipped or argument is None or (key == "desc" and not argument):
                 continue
             for one in argument if isinstance(argument, list) else [argument]:
-                if isinstance(one, exp.Expr):
+                if isinstance(one, Expr):
                     label.append(key)
                     inputs.append(self.value(one))
                 else:
                     label.append((key, str(one)))
         return made_of(label, inputs, over=over)
 
-    def _computed(self, node: exp.Expr) -> Value:
+    def _computed(self, node: Expr) -> Value:
         if isinstance(node, exp.And | exp.Or):
             terms = map(self.value, _operands(node, type(node)))
             return made_of(node.key, terms, in_any_order=True)
@@ -129,7 +130,7 @@ class Scope:
             self.fanout.append(value)
         return value
 
-    def _whole_row(self, node: exp.Expr) -> Value:
+    def _whole_row(self, node: Expr) -> Value:
         if isinstance(node, exp.Star) and isinstance(node.parent, exp.Count):
             return made_of("row")
         table = node.table.lower() if isinstance(node, exp.Column) else ""
@@ -196,7 +197,7 @@ def _from_outside(value: Value, depth: int) -> Value:
     return value.through(f"outer {depth}") if depth else value
 
 
-def _operands(node: exp.Expr, connector: type[exp.Expr]) -> list[exp.Expr]:
+def _operands(node: Expr, connector: type[Expr]) -> list[Expr]:
     """Without recursion: a generated condition can have a thousand terms."""
     found, pending = [], [node]
     while pending:

@@ -15,9 +15,11 @@ SHOP = Path(__file__).parent
 DBT = shutil.which("dbt", path=sysconfig.get_path("scripts")) or "dbt"
 
 
-@dbt_assets(manifest=SHOP / "dbt/target/manifest.json")
-def shop_models(context: dg.AssetExecutionContext, dbt: DbtCliResource) -> Iterator[Any]:
-    yield from dbt.cli(["build"], context=context).stream()
+@dbt_assets(manifest=SHOP / "dbt/target/manifest.json", required_resource_keys={"dbt", "dbt_hold"})
+def shop_models(context: dg.AssetExecutionContext) -> Iterator[Any]:
+    # Models whose change is still at the gate are left as they are.
+    held = context.resources.dbt_hold.arguments()
+    yield from context.resources.dbt.cli(["build", *held], context=context).stream()
 
 
 dbt = DbtCliResource(SHOP / "dbt", profiles_dir=SHOP / "dbt", dbt_executable=DBT)

@@ -1,23 +1,27 @@
 """Several dbt projects as one manifest. Each has stubs of the others' models that it reads."""
 
 from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from dpone_impact_dagster.lineage.sources.dbt_artifacts import Manifest, Resource
 
-_SECTIONS = tuple(name for name in Manifest.__struct_fields__ if name != "metadata")
+M = TypeVar("M", bound=Manifest)
 
 
-def joined(manifests: Sequence[Manifest]) -> Manifest:
+def joined(manifests: Sequence[M]) -> M:
     """Of two nodes with one id, the first that has code stands for both."""
     if len(manifests) == 1:
         return manifests[0]
-    sections: dict[str, dict[str, Resource]] = {name: {} for name in _SECTIONS}
+    names = [name for name in manifests[0].__struct_fields__ if name != "metadata"]
+    sections: dict[str, dict[str, Resource]] = {name: {} for name in names}
     for manifest in manifests:
         for name, section in sections.items():
             for key, node in (getattr(manifest, name) or {}).items():
                 if key not in section or (name == "nodes" and not _has_code(section[key])):
                     section[key] = node
-    return Manifest(metadata=manifests[0].metadata, **sections)
+    return replace(manifests[0], **sections)
 
 
 def _has_code(node: Resource) -> bool:

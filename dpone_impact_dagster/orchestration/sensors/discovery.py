@@ -10,6 +10,7 @@ import dagster as dg
 
 from dpone_impact_dagster.gate import ATTEMPTS, DELETED, FINISHED, UNREADABLE, Gate, Stamp
 from dpone_impact_dagster.orchestration import metadata
+from dpone_impact_dagster.orchestration.dbt_hold import note_first_manifest
 from dpone_impact_dagster.orchestration.deployment import Deployment
 from dpone_impact_dagster.orchestration.host import Host
 from dpone_impact_dagster.orchestration.instance import tick_gate
@@ -40,6 +41,7 @@ def discovery_sensor(deployment: Deployment, plan_job: Any) -> dg.SensorDefiniti
             is_first_tick = False
             _warn_of_leaks(deployment, context)
         gate = tick_gate(deployment, context)
+        note_first_manifest(gate, context)
         partitions = set(context.instance.get_dynamic_partitions(str(deployment.partitions.name)))
         entries = json.loads(context.cursor or "{}").items()
         known = {name: _Known(*entry) for name, entry in entries if name in partitions}
