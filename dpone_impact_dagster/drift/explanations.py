@@ -36,7 +36,8 @@ class _Replay:
 
     def follow(self, action: act.Action, sql: str) -> None:
         self._cascaded |= getattr(action, "cascade", False)
-        if isinstance(action, act.Unknown):
+        # A block may have skipped any of its statements.
+        if isinstance(action, act.Unknown) or sql[:2].upper() == "DO":
             # Quotes are taken off, so that the names in a function's body or dynamic SQL count.
             words = words_in(sql.translate({ord("'"): " ", ord("$"): " "}), self._dialect)
             self._unsure |= {t for t in (*self._tables, *self._now) if t.name.casefold() in words}

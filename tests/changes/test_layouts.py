@@ -8,6 +8,7 @@ from dpone_impact_dagster.changes import parse_script, read_migration
 from dpone_impact_dagster.changes.formats.scripts import first_release_id
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.ids import short
 from tests.engines import new_duckdb
 from tests.shop import ADD_CHANNEL, DROP_NOTE, Shop, cli, write
 
@@ -250,3 +251,15 @@ def test_correcting_the_engine_is_no_edit(shop):
     assert states(shop) == {"V1": "marked_applied"}
     shop.migration("V1", DROP_NOTE)
     assert states(shop) == {"V1": "edited"}
+
+
+@pytest.mark.parametrize(
+    ("sql", "released"),
+    [
+        (SEED, "a46239d99dcb"),
+        ("SELECT '${area}'", "3e103c181673"),
+        ("SELECT 1\n--> statement-breakpoint\nSELECT 2", "13ae49939bd3"),
+    ],
+)
+def test_the_first_releases_ids_are_those_that_it_really_gave(sql, released):
+    assert short(first_release_id(sql, "postgres")) == released

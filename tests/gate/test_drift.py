@@ -110,6 +110,16 @@ def test_what_dbt_builds_is_no_drift(watched):
     assert drift(watched) == (0, {})
 
 
+def test_a_reader_is_found_though_dbts_catalog_has_lost_the_column_too(watched):
+    models = {"stg": "select * from shop.orders", "sales": "select status from marts.stg"}
+    left = ["id", "amount", "note"]
+    path = write_dbt(watched.root, models, tables={"orders": left}, catalog={"stg": left})
+    watched.policy(sources={"dbt_manifest": path, "database": True})
+    watched.db.run("ALTER TABLE shop.orders DROP status")
+    watched.cli("snapshot")
+    assert "sales" in drift(watched)[1]["drop_column", "status"]
+
+
 def test_each_owner_hears_of_each_change_once(watched, inbox):
     teams = {name: {"channel": inbox.url(name)} for name in ("finance", "support")}
     watched.policy(owners=teams)

@@ -55,6 +55,17 @@ def test_init_finds_alembic_and_a_revision_is_its_own_sql_alone(tmp_path):
     assert (drop.migration.engine, drop.target.apply) == ("postgres", "external")
 
 
+def test_a_revision_is_rendered_again_only_when_its_code_changes(tmp_path):
+    application(tmp_path)
+    first = proposal(tmp_path, "a1").migration
+    assert proposal(tmp_path, "a1").migration is first
+    write(
+        tmp_path / "db/env.py",
+        ENV.replace("context.run_m", "context.execute('SELECT 1'); context.run_m"),
+    )
+    assert proposal(tmp_path, "a1").pack_id != first.pack_id
+
+
 def test_a_merge_leaves_out_the_other_branch(tmp_path):
     application(tmp_path)
     revision(tmp_path, "b1", "f0", "op.drop_table('parcels')")

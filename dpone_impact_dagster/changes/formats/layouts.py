@@ -31,7 +31,11 @@ class Layout(Struct, kw_only=True):
 def layout_of(files: Iterable[Path], placeholders: Mapping[str, str]) -> Layout:
     """`files` are all that lie in a folder and below it."""
     present = dict.fromkeys(files)
-    layout = Layout(migrations=list(filter(is_migration_file, present)))
+    # Drizzle keeps a large snapshot of the schema for each migration, and none is a pack.
+    unread = (
+        p for p in present if not (p.name.endswith("snapshot.json") and _is_drizzles(p, present))
+    )
+    layout = Layout(migrations=list(filter(is_migration_file, unread)))
     scripts = [path for path in layout.migrations if path.suffix.lower() == ".sql"]
     _follow_folders(layout, scripts, present)
     for path in present:
@@ -46,6 +50,10 @@ def layout_of(files: Iterable[Path], placeholders: Mapping[str, str]) -> Layout:
             _pass_over(layout, [script], "its .conf file says that it should not execute")
     layout.migrations = [path for path in layout.migrations if path not in layout.passed_over]
     return layout
+
+
+def _is_drizzles(snapshot: Path, present: Mapping[Path, None]) -> bool:
+    return any(snapshot.with_name(name) in present for name in ("_journal.json", "migration.sql"))
 
 
 def _follow_folders(layout: Layout, scripts: list[Path], present: Mapping[Path, None]) -> None:

@@ -92,8 +92,9 @@ def rendered(revision: Revision, engine: str, output: str) -> Migration:
     if revision.tool == "alembic":
         if revision.name not in _SECTION.findall(output):
             return unrendered(revision, engine, "its command printed no SQL for this revision")
-        # For a merge, Alembic prints the other branch too.
-        output = _own_sections(output, revision.name) if len(revision.after) > 1 else output
+        if set(revision.after) - {revision.parent}:
+            # Alembic prints the other branch that it merges or depends on, too.
+            output = _own_sections(output, revision.name)
         if re.search(rb"is_offline_mode|\.as_sql\b", read_bytes(revision.path)):
             doubt = "it asks whether it runs offline, and so may do more than it prints"
     elif "CANNOT BE WRITTEN AS SQL" in output:
