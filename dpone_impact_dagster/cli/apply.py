@@ -8,7 +8,7 @@ import typer
 from msgspec import to_builtins
 
 from dpone_impact_dagster.cli import options as flag
-from dpone_impact_dagster.cli.opening import hints, opened
+from dpone_impact_dagster.cli.opening import Asked, hints, opened
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, say
 from dpone_impact_dagster.gate import Request
@@ -93,6 +93,8 @@ def rehearse(
     manifest: flag.Manifest = None,
     target_connection: flag.TargetConnection = None,
     sample_rows: Annotated[int, typer.Option(min=0, help="Rows of each table to copy.")] = 0,
+    dbt_base: flag.DbtBase = None,
+    dbt_head: flag.DbtHead = None,
     engine: flag.Engine = None,
     environment: flag.Environment = None,
     format: flag.As = Format.TEXT,
@@ -102,7 +104,8 @@ def rehearse(
 
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
-        gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
+        asked = Asked(migration, pack, dbt_base, dbt_head)
+        gate, proposal = opened(asked, environment, known, output)
         rehearsal = gate.rehearse(proposal, sample_rows)
         out.show(
             rehearsal_document(proposal.name, rehearsal),

@@ -12,7 +12,7 @@ from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, save, s
 from dpone_impact_dagster.conform.remedies import Remedy
 from dpone_impact_dagster.report.page import Listing, Notes, Page
 
-_SPEC = "A conform spec, a contract's new version, or a migration that renames or drops columns."
+_SPEC = "A conform spec, a contract's new version, or a migration to rewrite."
 
 
 def conform(

@@ -1,6 +1,7 @@
 """A rename or a drop in two halves: add and backfill now, remove after the deprecation window."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -9,11 +10,13 @@ from dpone_impact_dagster.conform.conversions import convert, holds_the_same, ov
 from dpone_impact_dagster.conform.layout import successors
 from dpone_impact_dagster.conform.script import Script, problems
 from dpone_impact_dagster.conform.spec import Spec
+from dpone_impact_dagster.conform.triggers import Copier
 from dpone_impact_dagster.conform.values import Misfit
 from dpone_impact_dagster.contracts.contract import Field
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.errors import InputError, Refusal
 from dpone_impact_dagster.model.findings import Code
+from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
 
 
@@ -25,6 +28,8 @@ class Replacement(Struct, frozen=True, kw_only=True):
     value: str
     required: bool = False
     misfits: tuple[Misfit, ...] = ()
+    # Only the name differs, so the old column can be filled from the new one too.
+    is_copy: bool = False
 
 
 class Retirement(Struct, frozen=True):
@@ -79,13 +84,20 @@ def expand_and_contract(retirements: Sequence[Retirement], dialect: Dialect, ser
     if misfits:
         script.part("phase check", [])
         script.part("validate", [problems(dialect, misfits)])
-    script.part("phase expand", [sql for r in retirements for sql in _expand(r, dialect, served)])
-    if replaced:
+    notices = [_notice(retirement, dialect, served) for retirement in retirements]
+    if replaced and dialect.engine == "postgres":
+        _expand_under_triggers(script, replaced, notices, dialect)
+    elif not replaced:
+        script.part("phase expand", notices)
+    else:
+        filled = ((_add(o.table, n, dialect), _fill(o.table, n, dialect)) for o, n in replaced)
+        script.part("phase expand", [*chain.from_iterable(filled), *notices])
         script.part(
             "phase catch_up",
             [_fill(old.table, new, dialect) for old, new in replaced],
             "Covers the rows that old writers added during the window.",
         )
+    if replaced:
         script.part("validate", [problems(dialect, (_disputed(*p, dialect) for p in replaced))])
     script.part("phase contract", [sql for r in retirements for sql in _contract(r, dialect)])
     return str(script)
@@ -104,18 +116,66 @@ def _replacement(spec: Spec, old: Field, new: Field) -> Replacement:
         value=conversion.sql,
         required=new.required,
         misfits=(*conversion.misfits, *missing),
+        is_copy=conversion.sql == dialect.quote(old.name),
     )
 
 
-def _expand(old: Retirement, dialect: Dialect, served: str) -> Iterator[str]:
-    new, notice = old.replacement, "Deprecated, and to be removed."
-    if new:
-        default = f" DEFAULT {new.value}" if dialect.engine == "clickhouse" else ""
-        column = f"{dialect.quote(new.name)} {new.type}{default}"
-        yield f"ALTER TABLE {dialect.quote_table(old.table)} ADD COLUMN {column}"
-        yield _fill(old.table, new, dialect)
-        notice = f"Deprecated: use {new.name}."
-    yield dialect.comment_on_column(old.table, old.column, f"{notice} {served}".strip())
+def _expand_under_triggers(
+    script: Script,
+    replaced: Sequence[tuple[Retirement, Replacement]],
+    notices: Sequence[str],
+    dialect: Dialect,
+) -> None:
+    """Each phase commits before the next, so no lock that a change of shape takes spans a scan."""
+    script.part(
+        "phase prepare",
+        [
+            sql
+            for old, new in replaced
+            for sql in (_add(old.table, new, dialect), *_forward(old, new).create(dialect))
+        ],
+        "From here on, what is written to the old column reaches the new one.",
+    )
+    script.part("phase backfill", [_fill(old.table, new, dialect) for old, new in replaced])
+    backward = (_backward(old, new).create(dialect) for old, new in replaced if new.is_copy)
+    script.part("phase expand", [*chain.from_iterable(backward), *notices])
+    proofs = [
+        f"ALTER TABLE {dialect.quote_table(old.table)} {clause}"
+        for old, new in replaced
+        if new.required
+        for clause in (
+            f"ADD CONSTRAINT {_proof(new)} CHECK ({dialect.quote(new.name)} IS NOT NULL) NOT VALID",
+            f"VALIDATE CONSTRAINT {_proof(new)}",
+        )
+    ]
+    script.part("phase catch_up", [])
+    if proofs:
+        script.part("no transaction", proofs, "With this proof, SET NOT NULL scans nothing.")
+
+
+def _forward(old: Retirement, new: Replacement) -> Copier:
+    conversion = None if new.is_copy else new.value
+    return Copier(table=old.table, source=old.column, column=new.name, conversion=conversion)
+
+
+def _backward(old: Retirement, new: Replacement) -> Copier:
+    return Copier(table=old.table, source=new.name, column=old.column, fires_first=True)
+
+
+def _proof(new: Replacement) -> str:
+    return f"not_null_{short(fingerprint(new.name))[-8:]}"
+
+
+def _add(table: TableName, new: Replacement, dialect: Dialect) -> str:
+    default = f" DEFAULT {new.value}" if dialect.engine == "clickhouse" else ""
+    column = f"{dialect.quote(new.name)} {new.type}{default}"
+    return f"ALTER TABLE {dialect.quote_table(table)} ADD COLUMN {column}"
+
+
+def _notice(old: Retirement, dialect: Dialect, served: str) -> str:
+    new = old.replacement
+    notice = f"Deprecated: use {new.name}." if new else "Deprecated, and to be removed."
+    return dialect.comment_on_column(old.table, old.column, f"{notice} {served}".strip())
 
 
 def _fill(table: TableName, new: Replacement, dialect: Dialect) -> str:
@@ -129,7 +189,11 @@ def _disputed(old: Retirement, new: Replacement, dialect: Dialect) -> tuple[str,
     """Only a person can say which is right when a writer has changed one of the two."""
     values = dialect.quote(new.name), new.value
     # As text, because not every type can be compared.
-    differs = " <> ".join(map(dialect.as_text, values) if "json" in new.type.lower() else values)
+    compared = map(dialect.as_text, values) if "json" in new.type.lower() else values
+    differs = " <> ".join(compared)
+    if dialect.engine == "postgres":
+        # No catch-up has filled it, so this is a write that went round the triggers.
+        differs += f" OR ({values[0]} IS NULL AND ({values[1]}) IS NOT NULL)"
     problem = f"{old.column} and {new.name} disagree"
     return problem, f"{dialect.quote_table(old.table)} WHERE {differs}"
 
@@ -140,4 +204,9 @@ def _contract(old: Retirement, dialect: Dialect) -> Iterator[str]:
         yield f"{alter} MODIFY COLUMN {dialect.quote(new.name)} REMOVE DEFAULT"
     elif new and new.required:
         yield f"{alter} ALTER COLUMN {dialect.quote(new.name)} SET NOT NULL"
+    if new and dialect.engine == "postgres":
+        if new.required:
+            yield f"{alter} DROP CONSTRAINT {_proof(new)}"
+        yield from _forward(old, new).drop(dialect)
+        yield from _backward(old, new).drop(dialect) if new.is_copy else ()
     yield f"{alter} DROP COLUMN {dialect.quote(old.column)}"

@@ -32,7 +32,8 @@ class Remedy(Struct, frozen=True, kw_only=True):
     """`catalog` is the conformed table's contract. A conversion is a version, a column and how."""
 
     sql: str
-    strategy: Strategy
+    # A `Strategy`, or one of the ways in which a migration is rewritten.
+    strategy: str
     catalog: str | None = None
     conversions: list[tuple[str, str, str]] = []
     notes: list[str] = []
@@ -118,8 +119,8 @@ def remedy_of_changes(
                 type=old.type,
                 value=dialect.quote(old.name),
                 required=not old.nullable,
+                is_copy=True,
             )
         retirements.append(Retirement(change.table, change.column, replacement))
-    note = f"This replaces {name}. Remove or abandon that one."
     sql = expand_and_contract(retirements, dialect, "")
-    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT, notes=[note])
+    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT)

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dpone_impact_dagster.dbt.comparison import Comparison
+from dpone_impact_dagster.dbt.derivations import derivations_between
 from dpone_impact_dagster.dbt.incremental import as_on_first_build
 from dpone_impact_dagster.dbt.locations import forget_the_run, relocate
 from dpone_impact_dagster.dbt.manifests import Manifest
@@ -16,9 +17,11 @@ from dpone_impact_dagster.lineage import Graph
 from dpone_impact_dagster.lineage.names import Namer, result_of
 from dpone_impact_dagster.lineage.nodes import Evidence, Node, Reach, Read
 from dpone_impact_dagster.lineage.sources import dbt
+from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code, Finding
+from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.model.wording import counted
 
 
@@ -74,6 +77,9 @@ class DbtChange:
             if (old := self.comparison.base.built.get(key)) and old.parents != built[key].parents
         ]
         return sorted({f"{built[key].selector}+" for key in (*keys, *mended)})
+
+    def derivations(self, graph: Graph, migrated: Sequence[TableName]) -> Sequence[Derivation]:
+        return derivations_between(self.comparison.base, self.comparison.head, graph, migrated)
 
     def describe(self, configured: Sequence[Path], evidence: Evidence, namer: Namer) -> None:
         """The source `dbt_manifest`: the head, with the other projects of its Mesh."""

@@ -4,15 +4,22 @@ import shlex
 from collections.abc import Sequence
 
 from dpone_impact_dagster.dialects.registry import SQL_ENGINES
-from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.changes import Change, LayoutPart
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.migration import Migration
 
 _RETIREMENTS = ("rename_column", "drop_column")
+_REMEDY_PHASES = frozenset({"expand", "backfill", "change"})
 _CONVERTIBLE = (*_RETIREMENTS, "remove_column", "change_type", "change_unit", "change_time_zone")
 
 
 def conform_advice(migration: Migration, changes: Sequence[Change], path: str) -> tuple[str, ...]:
-    is_remedy = not (migration.pack or {"expand", "backfill"}.isdisjoint(migration.phase_names))
+    is_remedy = not (migration.pack or _REMEDY_PHASES.isdisjoint(migration.phase_names))
+    if migration.engine == "clickhouse" and not (is_remedy or migration.pack):
+        keys = (LayoutPart.SORT_KEY, LayoutPart.PARTITION_KEY)
+        if changes and all(change.layout in keys and change.after for change in changes):
+            command = _command(migration, path)
+            return (f"ALTER can only extend a sort key. To rebuild the table, run {command}.",)
     if is_remedy or not _convertible(migration, changes):
         return ()
     if all(change.kind in _RETIREMENTS for change in changes):
@@ -20,6 +27,17 @@ def conform_advice(migration: Migration, changes: Sequence[Change], path: str) -
     return (
         "To serve both shapes instead, load the new one into a table of its own, list both with "
         f"their contracts in conform.yaml, and run {_command(migration, 'conform.yaml')}.",
+    )
+
+
+def view_advice(migration: Migration, path: str) -> tuple[str, ...]:
+    """For a migration that PostgreSQL is foreseen to refuse because of a view."""
+    refusals = (Code.RETYPE_REFUSED, Code.DROP_REFUSED)
+    if len(migration.phases) > 1 or not any(one.has(*refusals) for one in migration.warnings):
+        return ()
+    return (
+        "If views are in its way, have them dropped and made again in the same transaction, with "
+        f"their grants, owners and comments: run {_command(migration, path)}.",
     )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from dpone_impact_dagster import lineage
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
+from dpone_impact_dagster.gate.conform_advice import view_advice
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
@@ -47,7 +48,10 @@ class Planner:
         if graph.catalog and not started:
             migration = with_forecast(migration, changes, graph.catalog, policy)
         fresh = build_plan(migration, changes, radius, policy, self._project.environment)
-        fresh = replace(fresh, recommendations=fresh.recommendations + proposal.advice)
+        advice = proposal.advice + view_advice(
+            migration, self._project.relative(proposal.file.path)
+        )
+        fresh = replace(fresh, recommendations=fresh.recommendations + advice)
         return plan_to_resume(started, fresh) if started else fresh
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:

@@ -252,13 +252,16 @@ class Gate:
     def rehearse(self, proposal: Proposal, sample_rows: int = 0) -> Rehearsal:
         """Run it in a scratch copy after its pending predecessors, with its downstream models."""
         migration = proposal.migration
-        if migration.blockers or not migration.phases:
+        if migration.blockers or not (migration.phases or proposal.dbt):
             return Rehearsal(pack_id=migration.pack_id, blockers=migration.blockers)
-        earlier = [other.migration for other, _ in self._queue.predecessors(proposal) if other]
+        script = proposal.alongside or proposal
+        waiting = self._queue.predecessors(script) if migration.phases else ()
+        earlier = [other.migration for other, _ in waiting if other]
         graph = self.sources.graph_of(proposal)
-        downstream = lineage.derivations(graph, sorted(touched_tables(migration)))
-        executor = self.proposals.kind_of(proposal).executor(proposal)
-        rehearsal = executor.rehearse(earlier, downstream, sample_rows)
+        derive = proposal.dbt.derivations if proposal.dbt else lineage.derivations
+        downstream = derive(graph, sorted(touched_tables(migration)))
+        rehearsal = self._migrations.executor(script).rehearse(earlier, downstream, sample_rows)
+        rehearsal = replace(rehearsal, pack_id=proposal.pack_id)
         self.history.add(RecordKind.REHEARSED, proposal.name, proposal.pack_id, rehearsal=rehearsal)
         return rehearsal
 

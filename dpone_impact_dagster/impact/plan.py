@@ -190,15 +190,19 @@ class Plan(Struct, frozen=True, kw_only=True):
         if len(self.phases) < 2:
             return self.required_owners
         here = {at for at, s in enumerate(self.subjects) if s.phase in (phase, None)}
-        reached = [c for c in self.impacted_consumers if not c.causes or here & set(c.causes)]
-        breaks = any(
-            not c.causes or here & set(c.grave_causes or c.causes)
-            for c in reached
-            if c.effect != Effect.CHANGES
-        )
-        if not (breaks or self.risks_in(phase)):
-            return ()
-        ids = {consumer.id for consumer in reached}
+        risky = {
+            at for at in here if set(self.subjects[at].risk_tags) & set(self.required_approvals)
+        }
+
+        def is_hurt(consumer: Consumer) -> bool:
+            grave = (
+                ()
+                if consumer.effect == Effect.CHANGES
+                else consumer.grave_causes or consumer.causes
+            )
+            return not consumer.causes or bool(risky & set(consumer.causes) or here & set(grave))
+
+        ids = {consumer.id for consumer in self.impacted_consumers if is_hurt(consumer)}
         owners = {consumer.owner for consumer in self.consumers_in_id if consumer.id in ids}
         return tuple(owner for owner in self.required_owners if owner in owners)
 

@@ -107,3 +107,5 @@ class Derivation(Struct, frozen=True, kw_only=True):
     sql_before: str | None = None
     # The dashboards that show it, and that the change reaches through nothing but derivations.
     shown_in: tuple[str, ...] = ()
+    # False for one that the change does not reach, and that is built only to feed others.
+    is_reported: bool = True

@@ -745,6 +745,7 @@ class Code(Enum):
         "conform.unconvertible",
         "{target}.{column} cannot be expanded: {reason}.",
     )
+    CONFORM_CANNOT_REWRITE = "conform.unconvertible", "{migration} cannot be rewritten: {reason}."
     CONFORM_MISFIT = "conform.misfit", "Nothing was added to {name}: {problems}."
     CONFORM_NOT_APPLIED = (
         "conform.not_applied",

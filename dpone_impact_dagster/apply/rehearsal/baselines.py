@@ -53,15 +53,17 @@ class Baselines:
             self._misleading.add(derivation.id)
 
     def compare(self, built: Sequence[Derivation], every: Sequence[Derivation]) -> list[Comparison]:
-        """`built` are those that were built after the change, parents first."""
+        """`built` are those that were built after the change. `every` has parents first."""
+        for derivation in every:
+            for parent in self._parents[derivation.id]:
+                if parent in self._misleading:
+                    why = f"it reads {parent}, whose earlier rows could not be rebuilt"
+                    self.spoil(derivation.id, why)
         found = {derivation.id: self._compare(derivation) for derivation in built}
         return [*found.values(), *_of_dashboards(every, found)]
 
     def _compare(self, derivation: Derivation) -> Comparison:
         consumer = derivation.id
-        for parent in self._parents[consumer]:
-            if parent in self._misleading:
-                self.spoil(consumer, f"it reads {parent}, whose earlier rows could not be rebuilt")
         try:
             if consumer not in self._spoilt:
                 return self._against(derivation)

@@ -71,6 +71,7 @@ class Consumers:
                     self.failed[derivation.id] = str(error)
                 elif self._baselines:
                     self._baselines.spoil(derivation.id, "it does not build")
+        built = [derivation for derivation in built if derivation.is_reported]
         self.built = [derivation.id for derivation in built]
         if self._baselines:
             self.comparisons = self._baselines.compare(built, self._ordered)

@@ -48,7 +48,7 @@ def rehearse(
     refusals = live.look_ahead(_left(target, migration), earlier)
 
     sql = [s.sql for m in (*predecessors, migration) for _, s, _ in statements_of(m)]
-    sql += [f"{derivation.table}\n{derivation.sql}" for derivation in derivations]
+    sql += [f"{one.table}\n{one.sql}\n{one.sql_before or ''}" for one in derivations]
     with target.scratch(sql, sample_rows) as scratch:
         trial = _Trial(target, scratch)
         migrated = {table for step in steps for table in step.tables}

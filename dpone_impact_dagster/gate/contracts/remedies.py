@@ -9,10 +9,10 @@ from dpone_impact_dagster.conform.increments import Increment, load_new_rows
 from dpone_impact_dagster.conform.layout import Layout, lay_out
 from dpone_impact_dagster.conform.remedies import (
     Remedy,
-    remedy_of_changes,
     remedy_of_spec,
     spec_of_versions,
 )
+from dpone_impact_dagster.conform.rewrites import rewritten
 from dpone_impact_dagster.conform.spec import Strategy, read_spec, sql_dialect
 from dpone_impact_dagster.contracts.odcs.reading import is_contract_file
 from dpone_impact_dagster.gate.contracts.registry import ContractProposal
@@ -20,7 +20,6 @@ from dpone_impact_dagster.gate.proposal import Hints
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.model.documents import read_bytes
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.connections import connect, listed_target, sole_target
 from dpone_impact_dagster.project.project import Project
@@ -36,20 +35,18 @@ class Remedies:
         if not (is_contract_file(path) or is_migration_file(path)):
             return remedy_of_spec(read_spec(path, hints.engine or self._target(path).type))
         proposal = self._proposals.read(self._project.locate(path), hints)
-        dialect, pack = sql_dialect(proposal.migration.engine), proposal.migration.pack
+        dialect = sql_dialect(proposal.migration.engine)
         if isinstance(proposal, ContractProposal):
             old, new = proposal.revision.old, proposal.revision.new
             if not (old and new):
                 raise InputError(f"{path} has no earlier version that it could be conformed with")
             return remedy_of_spec(spec_of_versions(old, new, dialect, path))
-
-        def shape_of(table: TableName) -> TableShape | None:
-            if pack and pack.actual:
-                return pack.actual
-            with connect(self._project, proposal.target, read_only=True) as database:
-                return database.shape(table)
-
-        return remedy_of_changes(proposal.name, proposal.changes, dialect, shape_of)
+        return rewritten(
+            proposal.migration,
+            proposal.changes,
+            lambda: connect(self._project, proposal.target, read_only=True),
+            has_connection=bool(proposal.target.connection),
+        )
 
     def layout(self, path: Path) -> Layout:
         spec = read_spec(path, self._target(path).type)

@@ -10,13 +10,17 @@ from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.tables import TableName
 
 
-def derivations(graph: Graph, tables: Iterable[TableName]) -> tuple[Derivation, ...]:
-    """The models and views that the target's engine builds from these tables, parents first."""
+def derivations(
+    graph: Graph, tables: Iterable[TableName], also: Iterable[str] = ()
+) -> tuple[Derivation, ...]:
+    """The nodes `also`, and what the target's engine builds from these tables."""
     engine = graph.namer.engine
     downstream = Downstream(graph, {graph.namer.stored(table, engine) for table in tables})
+    nodes = {key: graph.nodes[key] for key in also if key in graph.nodes}
+    nodes |= {node.id: node for node in downstream.order}
     built = [
         node
-        for node in downstream.order
+        for node in nodes.values()
         if node.query and node.writes and family(node.query.engine) == family(engine)
     ]
     products = {node.writes[0] for node in built}

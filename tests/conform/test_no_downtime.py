@@ -1,0 +1,139 @@
+"""Generated migrations on real engines, with readers and writers at work."""
+
+from itertools import count
+
+import pytest
+
+from tests.conform.warehouse import Warehouse
+from tests.shop import consumer, write
+
+
+@pytest.fixture
+def postgres(tmp_path, postgres_db):
+    warehouse = Warehouse(tmp_path, postgres_db)
+    postgres_db.run(
+        "CREATE TABLE raw.orders (id int PRIMARY KEY, customer text NOT NULL, total int)",
+        "INSERT INTO raw.orders VALUES (1, 'a', 450), (2, 'b', 7)",
+    )
+    return warehouse
+
+
+def conform(warehouse, sql):
+    write(warehouse.root / "direct.sql", sql)
+    return warehouse.cli("conform", "direct.sql", "--output", "migrations/V1.sql")
+
+
+def test_old_and_new_writers_and_readers_all_work_through_a_rename(postgres):
+    readers = [consumer("named", "finance", "customer", dataset="raw.orders")]
+    readers.append(consumer("whole", "sales", dataset="raw.orders"))
+    postgres.policy(approval={"require_owners": True}, sources={"manual": {"consumers": readers}})
+    assert conform(postgres, "ALTER TABLE raw.orders RENAME customer TO buyer").code == 0
+    expected, numbers = {1: "a", 2: "b"}, count(3)
+
+    def work(writers, readers):
+        for column in writers:
+            for role in ("origin", "replica"):
+                new = next(numbers)
+                expected.update({new: f"in {new}", new - 1: f"up {new}"})
+                postgres.db.run(
+                    f"SET session_replication_role = {role}",
+                    f"INSERT INTO raw.orders (id, {column}) VALUES ({new}, 'in {new}')",
+                    f"UPDATE raw.orders SET {column} = 'up {new}' WHERE id = {new - 1}",
+                    "UPDATE raw.orders SET total = 1 WHERE id = 2",
+                )
+        for column in readers:
+            assert dict(postgres.read(f"id, {column}", "raw.orders")) == expected
+
+    def apply(phase):
+        outcome = postgres.apply("V1", "--phase", phase)
+        assert outcome["status"] in ("phase_applied", "applied"), outcome["findings"]
+        return [step["sql"].split()[0] for step in outcome["operations"] if step["phase"] == phase]
+
+    both = ["customer", "buyer"]
+    postgres.approve("V1", "--through-phase", "expand", by="the author")
+    assert "UPDATE" not in apply("prepare")
+    work(["customer"], ["customer"])
+    assert apply("backfill") == ["UPDATE"]
+    work(["customer"], both)
+    apply("expand")
+    work(both, both)
+    assert postgres.apply("V1")["status"] != "applied"
+    for owner in ("finance", "sales"):
+        postgres.approve("V1", by=owner)
+    apply("catch_up")
+    work(both, both)
+    apply("contract")
+    work(["buyer"], ["buyer"])
+    assert postgres.db.rows(
+        "SELECT count(*) FROM pg_proc WHERE proname ~ '_fill_(buyer|cust)'"
+    ) == [(0,)]
+
+
+VIEWS = """
+SELECT relname, relowner::regrole::text, relacl::text, reloptions, obj_description(oid),
+    col_description(oid, 1), relispopulated, relhasindex
+FROM pg_class WHERE relnamespace = 'raw'::regnamespace AND relkind IN ('v', 'm') ORDER BY 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "rows"),
+    [
+        ("ALTER total TYPE bigint", [(1, "a", 450), (2, "b", 7)]),
+        ("DROP total", [(1, "a"), (2, "b")]),
+    ],
+)
+def test_the_views_in_the_way_are_made_again_with_all_that_they_had(postgres, change, rows):
+    postgres.policy(sources={"database": True})
+    postgres.db.run(
+        "CREATE VIEW raw.staged WITH (security_barrier) AS"
+        " WITH source AS (SELECT * FROM raw.orders) SELECT * FROM source",
+        "CREATE MATERIALIZED VIEW raw.stored AS SELECT * FROM raw.staged",
+        "CREATE UNIQUE INDEX ON raw.stored (id)",
+        "GRANT SELECT ON raw.staged TO pg_monitor WITH GRANT OPTION",
+        "COMMENT ON VIEW raw.staged IS 'it''s; staged'",
+        "COMMENT ON COLUMN raw.stored.id IS 'the key'",
+        "ALTER DEFAULT PRIVILEGES IN SCHEMA raw GRANT INSERT ON TABLES TO pg_monitor",
+        "GRANT SELECT ON raw.stored TO PUBLIC",
+    )
+    before = postgres.db.rows(VIEWS)
+    postgres.cli("snapshot")
+    assert conform(postgres, f"ALTER TABLE raw.orders {change}").code == 0
+    assert "made again" in str(postgres.json("plan", "direct.sql")["recommendations"])
+    postgres.approve("V1")
+    outcome = postgres.apply("V1")
+    assert outcome["status"] == "applied", outcome["findings"]
+    assert postgres.db.rows(VIEWS) == before
+    assert postgres.read("*", "raw.stored") == rows
+
+
+def test_a_view_that_computes_with_the_column_or_has_changed_since_stops_it(postgres):
+    postgres.db.run("CREATE VIEW raw.big AS SELECT id FROM raw.orders WHERE total > 9")
+    assert "mend that view first" in conform(postgres, "ALTER TABLE raw.orders DROP total").text
+    conform(postgres, "ALTER TABLE raw.orders ALTER total TYPE bigint")
+    postgres.db.run("CREATE OR REPLACE VIEW raw.big AS SELECT id FROM raw.orders WHERE total > 5")
+    postgres.approve("V1")
+    assert postgres.apply("V1")["status"] != "applied"
+    assert postgres.read("id", "raw.big") == [(1,), (2,)]
+
+
+def test_a_new_sort_key_becomes_a_shadow_table_and_an_exchange(tmp_path, clickhouse_db):
+    with clickhouse_db.kept_running():
+        warehouse = Warehouse(tmp_path, clickhouse_db)
+        clickhouse_db.run(
+            "CREATE TABLE raw.orders (id Int32, buyer String, twice Int64 MATERIALIZED id * 2)"
+            " ENGINE = MergeTree PARTITION BY id % 2 PRIMARY KEY id ORDER BY (id, buyer)"
+            " SETTINGS index_granularity = 4096 COMMENT 'all orders'",
+            "INSERT INTO raw.orders VALUES (1, 'b'), (2, 'a')",
+        )
+        assert conform(warehouse, "ALTER TABLE raw.orders MODIFY ORDER BY (buyer, id)").code == 0
+        assert "conform" in str(warehouse.json("plan", "direct.sql")["recommendations"])
+        warehouse.approve("V1")
+        outcome = warehouse.apply("V1")
+        assert outcome["status"] == "applied", outcome["findings"]
+        [(layout, comment)] = clickhouse_db.rows(
+            "SELECT engine_full, comment FROM system.tables WHERE database = 'raw'"
+        )
+        assert all(part in layout for part in ("BY id % 2", "ORDER BY (buyer, id)", "= 4096"))
+        assert comment == "all orders"
+        assert warehouse.read("id, buyer, twice", "raw.orders") == [(1, "b", 2), (2, "a", 4)]
