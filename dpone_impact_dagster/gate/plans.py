@@ -9,6 +9,7 @@ from dpone_impact_dagster import lineage
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.gate.conform_advice import view_advice
+from dpone_impact_dagster.gate.lock_advice import with_lock_advice
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
@@ -52,7 +53,8 @@ class Planner:
             migration, self._project.relative(proposal.file.path)
         )
         fresh = replace(fresh, recommendations=fresh.recommendations + advice)
-        return plan_to_resume(started, fresh) if started else fresh
+        plan = plan_to_resume(started, fresh) if started else fresh
+        return with_lock_advice(plan, proposal, graph.catalog)
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:
         """For a change that the plan lacks: the policy that guards its table, and its reach."""

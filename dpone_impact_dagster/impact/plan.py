@@ -15,8 +15,9 @@ from dpone_impact_dagster.model.blast_radius import (
     Node,
 )
 from dpone_impact_dagster.model.changes import Risk
-from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.findings import BLOCKING_LOCKS, Finding
 from dpone_impact_dagster.model.ids import fingerprint
+from dpone_impact_dagster.model.locks import LockAdvice
 
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
@@ -115,6 +116,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     witnessed: tuple[tuple[str, str, str], ...] = ()
     # The manifest that it was planned with, relative to the file that holds the plan.
     manifest: str | None = None
+    locks: tuple[LockAdvice, ...] = ()
     # The models that already read a new name, and shield what lies below them.
     absorbed_by: tuple[Bystander, ...] = ()
     # Once it has started and its consumers have moved on: those that its id stands for.
@@ -148,7 +150,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     def damage(self) -> tuple[Finding, ...]:
         """The migration's own blockers, which no mode and no approval lifts."""
         lacking = self.dependency_graph.blockers
-        return tuple(finding for finding in self.findings.blockers if finding.code not in lacking)
+        own = (finding for finding in self.findings.blockers if finding.code not in lacking)
+        return tuple(finding for finding in own if not finding.has(*BLOCKING_LOCKS))
 
     @property
     def is_enforced(self) -> bool:

@@ -207,6 +207,7 @@ def _options(policy: Policy) -> dict[str, Any]:
             **{key: value for key, value in ours.items() if value},
         },
         "owners": {"default": policy.default_owner, **members},
+        **({"blocking_locks": "block"} if policy.blocking_locks == "block" else {}),
         **({"rehearse": True} if policy.rehearse else {}),
     }
 

@@ -47,6 +47,7 @@ class Policy(Settings):
     mode: _ModeName = "gate"
     unknown_dependency: _WarnOrBlock = "warn"
     empty_graph: _Tolerance = "warn"
+    blocking_locks: _WarnOrBlock = "warn"
     approval: ApprovalRules = Field(default_factory=ApprovalRules)
     sources: Sources = Field(default_factory=Sources)
     # `default` names the owner of consumers that have none; every other key is a team.
@@ -105,6 +106,7 @@ class Floor(Settings):
     mode: _ModeName = "observe"
     unknown_dependency: _WarnOrBlock = "warn"
     empty_graph: _Tolerance = "allow"
+    blocking_locks: _WarnOrBlock = "warn"
     approval: FloorRules = Field(default_factory=FloorRules)
     rehearse: bool = False
 
@@ -115,6 +117,7 @@ class Floor(Settings):
             mode="gate" if policy.enforced else "observe",
             unknown_dependency=policy.unknown_dependency,
             empty_graph=policy.empty_graph,
+            blocking_locks=policy.blocking_locks,
             approval=FloorRules(**rules),
             rehearse=policy.rehearse,
         )
@@ -127,6 +130,7 @@ class Floor(Settings):
             mode=_stricter(self.mode, policy.mode),
             unknown_dependency=_stricter(self.unknown_dependency, policy.unknown_dependency),
             empty_graph=_stricter(self.empty_graph, policy.empty_graph),
+            blocking_locks=_stricter(self.blocking_locks, policy.blocking_locks),
             rehearse=self.rehearse or policy.rehearse,
             approval=theirs.but(
                 required_for=tuple(dict.fromkeys(theirs.required_for + mine.required_for)),

@@ -147,6 +147,11 @@ class Code(Enum):
         "schema_impact.column_unknown",
         "The catalog has no column {column} in {table}. {hint}",
     )
+    CONCURRENT_ON_PARTITIONS = (
+        "migration.sure_to_fail",
+        "Statement {statement} will fail: {subject} is partitioned, and cannot be indexed "
+        "CONCURRENTLY. {safe_form}",
+    )
     CONSUMER_WITHOUT_OWNER = (
         "schema_impact.consumer_without_owner",
         "Nobody can approve for {unowned}: give each an owner, or set owners.default.",
@@ -385,6 +390,7 @@ class Code(Enum):
         "migration.not_rendered_again",
         "{subject} has been applied, so its SQL is not rendered again.",
     )
+    SURE_TO_FAIL = "migration.sure_to_fail", 'Apply will refuse it, saying: "{refusal}"'
     NOTHING_TO_SETTLE = (
         "migration.nothing_to_settle",
         "Step {step} of {migration} does not wait to be settled. {which}",
@@ -826,6 +832,16 @@ class Code(Enum):
         "The ledger {table} has format {version}, and this release reads format {known}. Upgrade "
         "dpone-impact-dagster before using this target.",
     )
+    LOCK_BLOCKS = (
+        "lock.blocking",
+        "Statement {statement} {doing} {subject}{size} under its {lock} lock, which holds out "
+        "{whom}. {safe_form}",
+    )
+    LOCK_HELD_THROUGH = (
+        "lock.held_through",
+        "Statement {statement} locks {subject}{size} in {lock} mode, and its transaction keeps "
+        "that lock through the long work of statement {later}, which holds out {whom}. {safe_form}",
+    )
     LOCK_HELD = (
         "lock_held",
         "Another applier holds this target's lock: {holder}. Nothing was run. {next_step}",
@@ -860,6 +876,11 @@ class Code(Enum):
         "{need} needs the '{extra}' extra. From a checkout of dpone-impact-dagster, run: pip "
         "install '.[{extra}]'",
     )
+    MUTATION_REWRITES = (
+        "lock.mutation",
+        "Statement {statement} {doing} {subject}{size} in a {lock}, which holds nobody out. "
+        "{safe_form}",
+    )
     OTHER_REPLICA = (
         "replicated",
         "The connection names replicated_host {named}, but {host} answered, and the lock and the "
@@ -888,6 +909,8 @@ class Code(Enum):
     STEP_FAILED = "sql_error", "The run stopped at {step}, which failed: {error}.{advice}"
 
 
+# What `blocking_locks: block` refuses.
+BLOCKING_LOCKS = (Code.LOCK_BLOCKS, Code.LOCK_HELD_THROUGH)
 # What `--accept-loss` lifts.
 LOSSES = (
     Code.PROBE_VALUES_CHANGED,

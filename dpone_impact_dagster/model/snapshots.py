@@ -90,6 +90,15 @@ class ForeignKey(Struct, frozen=True, kw_only=True, omit_defaults=True):
     on_update: KeyAction = "refuse"
 
 
+class NotNullCheck(Struct, frozen=True, kw_only=True):
+    """`CHECK (column IS NOT NULL)`. Once it is valid, SET NOT NULL reads no row."""
+
+    name: str
+    table: TableName
+    column: str
+    valid: bool
+
+
 class Routine(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A function, procedure or macro. Overloads share a name, and differ in `arguments`."""
 
@@ -173,6 +182,9 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     sizes: tuple[TableSize, ...] = ()
     indexes: tuple[Index, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
+    not_null_checks: tuple[NotNullCheck, ...] = ()
+    # The domains that have a constraint. A new column of one rewrites its table.
+    checked_domains: tuple[str, ...] = ()
     routines: tuple[Routine, ...] = ()
     triggers: tuple[Trigger, ...] = ()
     rules: tuple[Rule, ...] = ()

@@ -17,6 +17,7 @@ from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, rehearsal_lines
+from dpone_impact_dagster.report.locks import lock_sentence
 from dpone_impact_dagster.report.page import printable, web_address
 from dpone_impact_dagster.report.paths import Paths, Step
 from dpone_impact_dagster.report.picture import as_svg
@@ -60,6 +61,7 @@ def as_html(plan: Plan, verdict: Verdict | None = None, briefing: Briefing = NO_
             situation=situation(plan, verdict, briefing),
             paths_to=paths.to,
             changes=sorted(plan.subjects, key=lambda s: -SEVERITIES.index(s.severity)),
+            locks=[(entry, lock_sentence(entry)) for entry in plan.locks],
             picture=Markup(as_svg(plan)),
             owners=_owners(rows),
             tally=Counter(row.effect for row in rows),

@@ -9,6 +9,7 @@ from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.gaps import missing_evidence
+from dpone_impact_dagster.report.locks import locks_listing
 from dpone_impact_dagster.report.page import Block, Listing, Notes, Page, Tone
 from dpone_impact_dagster.report.reach import FATE_WORDS, FATES, fate
 
@@ -88,6 +89,7 @@ def plan_facts(plan: Plan) -> list[tuple[str, str]]:
 def impact_blocks(plan: Plan) -> list[Block]:
     return [
         changes_listing(plan),
+        locks_listing(plan),
         consumers_listing(plan),
         _bystanders("Stop refreshing while a parent is broken", plan.stale_consumers),
         _bystanders("Writers that can fail", plan.impacted_writers),

@@ -7,7 +7,7 @@ from dpone_impact_dagster.apply.cutover.cutover import Stale
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
-from dpone_impact_dagster.apply.run.batches import Batch, next_batch, wants_commit
+from dpone_impact_dagster.apply.run.batches import next_batch, wants_commit
 from dpone_impact_dagster.apply.run.guard import Guard
 from dpone_impact_dagster.apply.run.heartbeat import Listener, announced
 from dpone_impact_dagster.apply.run.lock_tries import LockTries
@@ -17,6 +17,7 @@ from dpone_impact_dagster.apply.run.validations import checks_in, complaint
 from dpone_impact_dagster.apply.run.witnessing import Witnessing
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.changes.transactions import Batch
 from dpone_impact_dagster.model.execution import CommitJudge
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.witnessed import WitnessedChange

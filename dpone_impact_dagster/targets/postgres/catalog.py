@@ -15,6 +15,7 @@ from dpone_impact_dagster.model.snapshots import (
     Grant,
     Index,
     KeyAction,
+    NotNullCheck,
     Publication,
     Relation,
     Routine,
@@ -95,6 +96,11 @@ class _Catalog:
             sizes=tuple(size(*row) for row in self._by_table(queries.SIZES)),
             indexes=tuple(self._indexes()),
             foreign_keys=keys,
+            not_null_checks=tuple(
+                NotNullCheck(name=name, table=table, column=column, valid=valid)
+                for table, name, column, valid in self._by_table(queries.NOT_NULL_CHECKS)
+            ),
+            checked_domains=tuple(name for (name,) in self._query(queries.CHECKED_DOMAINS)),
             routines=tuple(self._routines()),
             triggers=tuple(self._triggers()),
             rules=tuple(

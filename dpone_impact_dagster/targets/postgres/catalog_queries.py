@@ -82,6 +82,18 @@ TRIGGERS = f"""
     FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid JOIN pg_namespace n ON n.oid = pronamespace
     WHERE (NOT tgisinternal OR {_OURS}) AND tgrelid IN {_OIDS} ORDER BY tgname
 """
+NOT_NULL_CHECKS = f"""
+    SELECT r.oid, conname, attname, convalidated
+    FROM ({RELATIONS}) r JOIN pg_constraint ON conrelid = r.oid
+    JOIN pg_attribute ON attrelid = r.oid AND attnum = conkey[1]
+    WHERE contype = 'c' AND pg_get_expr(conbin, r.oid) = format('(%I IS NOT NULL)', attname)
+    ORDER BY conname
+"""
+CHECKED_DOMAINS = """
+    SELECT DISTINCT typname FROM pg_type t
+    WHERE typtype = 'd' AND typnamespace <> 'information_schema'::regnamespace
+      AND (typnotnull OR t.oid IN (SELECT contypid FROM pg_constraint)) ORDER BY typname
+"""
 RULES = f"""
     SELECT ev_class, rulename, ev_type, pg_get_ruledef(oid) FROM pg_rewrite
     WHERE ev_type <> '1' AND ev_class IN {_OIDS} ORDER BY rulename

@@ -1,12 +1,12 @@
 """PostgreSQL, where a phase and its ledger rows commit together."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from dpone_impact_dagster.changes.transactions import is_concurrent, postgres_runs_alone
 from dpone_impact_dagster.dialects import inline_rows
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.findings import Code
@@ -45,12 +45,6 @@ _FAULTS = {
     **dict.fromkeys(("53000", "53100", "53200", "53400"), Fault.EXHAUSTED),
     "23503": Fault.DANGLING,
 }
-_CONCURRENT = re.compile(
-    r"\s*((CREATE\s+(UNIQUE\s+)?|DROP\s+)INDEX\s+|REINDEX\b.*\b"
-    r"|ALTER\s+TABLE\b.*\bDETACH\s+PARTITION\b.*\b)CONCURRENTLY\b",
-    re.IGNORECASE | re.DOTALL,
-)
-_VACUUM = re.compile(r"\s*VACUUM\b", re.IGNORECASE)
 
 
 class PostgresTarget(Target):
@@ -163,7 +157,7 @@ class PostgresTarget(Target):
                 copy.write(rows.encode())
             return
         # Binary results need the extended protocol, which refuses two statements in one string.
-        with self._unhurried() if _CONCURRENT.match(sql) else nullcontext(), self._errors(sql):
+        with self._unhurried() if is_concurrent(sql) else nullcontext(), self._errors(sql):
             self.row_count = self._session.execute(sql.encode(), binary=True).rowcount
 
     def stream(self, sql: str) -> Iterator[Row]:
@@ -175,7 +169,7 @@ class PostgresTarget(Target):
         self._session.close()
 
     def runs_alone(self, sql: str) -> bool:
-        return bool(_VACUUM.match(sql) or _CONCURRENT.match(sql))
+        return postgres_runs_alone(sql)
 
     def reset_session(self) -> None:
         for sql in ("RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL", "DISCARD TEMP"):
