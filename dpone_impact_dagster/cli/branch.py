@@ -17,14 +17,17 @@ from dpone_impact_dagster.cli.output import Output, as_json, refuse_to_overwrite
 from dpone_impact_dagster.gate import Gate, Proposal, changed_on_branch
 from dpone_impact_dagster.impact.verdict import gate_document
 from dpone_impact_dagster.model.errors import ImpactError, InputError
+from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.reviews import PullReviews
 from dpone_impact_dagster.notify.comments import keep_comment
+from dpone_impact_dagster.notify.github import PullRequest
 from dpone_impact_dagster.notify.rest import ApiError
 from dpone_impact_dagster.project.project import DBT_MODELS
 from dpone_impact_dagster.report.branch import branch_comment, overview
 from dpone_impact_dagster.report.comment import comment_page
 from dpone_impact_dagster.report.html import as_html
 from dpone_impact_dagster.report.page import Notes, Page
-from dpone_impact_dagster.report.review import harm, plan_page, ruling, verdict_page
+from dpone_impact_dagster.report.review import harm, notes, plan_page, ruling, verdict_page
 from dpone_impact_dagster.report.terminal import as_text
 
 
@@ -49,6 +52,9 @@ def review(
     comment: Annotated[
         bool, Option("--comment", help="Write one comment on the pull request, or update it.")
     ] = False,
+    reviews: Annotated[
+        bool, Option("--reviews", help="Count the pull request's GitHub reviews as decisions.")
+    ] = False,
     pages: Annotated[
         Path | None, Option(metavar="DIR", help="Write an HTML page for each change there.")
     ] = None,
@@ -62,12 +68,15 @@ def review(
         if not (dbt_base or gate.project.declared) or (dbt_head and not dbt_base):
             raise InputError("Pass --dbt-base, or run inside a project that has migrations.")
         refuse_to_overwrite(output, dbt_base, dbt_head, gate.project.file, *approvals or ())
-        found = []
+        found, pull = [], _pull_reviews() if reviews else None
         for name, read in _changes(gate, base, dbt_base, dbt_head):
             try:
                 proposal = read()
                 if not proposal.dbt or proposal.changes or proposal.migration.warnings:
-                    found.append(_reviewed(gate, proposal, gated, approvals or [], pages))
+                    uncounted = gate.count_reviews(proposal, pull) if pull else []
+                    found.append(
+                        _reviewed(gate, proposal, gated, approvals or [], pages, uncounted)
+                    )
             except ImpactError as error:
                 found.append(_unreviewed(name, error))
         text = branch_comment([one.comment for one in found])
@@ -95,7 +104,12 @@ def _changes(
 
 
 def _reviewed(
-    gate: Gate, proposal: Proposal, gated: bool, approvals: list[Path], pages: Path | None
+    gate: Gate,
+    proposal: Proposal,
+    gated: bool,
+    approvals: list[Path],
+    pages: Path | None,
+    uncounted: list[Finding],
 ) -> _Reviewed:
     made = gate.review(proposal, approvals) if gated else gate.plan(proposal)
     plan, verdict = made.plan, made.verdict
@@ -112,9 +126,16 @@ def _reviewed(
         page = replace(page, headline=f"{plan.migration}: {ruling(verdict)}; {harm(plan)}")
     else:
         page = plan_page(plan, choices.lines())
+    page = replace(page, blocks=[notes("Reviews", uncounted, "warning"), *page.blocks])
     is_blocked = (verdict.status if gated else plan.status) == "blocked"
     document = gate_document(plan, verdict) if gated else plan
     return _Reviewed(2 if is_blocked else 0, document, page, comment_page(page, plan, briefing))
+
+
+def _pull_reviews() -> PullReviews:
+    if not (request := PullRequest.of_this_job()):
+        raise InputError("--reviews works in a job of GitHub Actions for a pull request.")
+    return request.reviews()
 
 
 def _unreviewed(name: str, error: ImpactError) -> _Reviewed:

@@ -6,6 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster.evidence.drift import baseline_of
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import DECISIONS, RESULTS, Record, RecordKind
 from dpone_impact_dagster.gate.approvals import AUTOMATIC
@@ -14,7 +15,7 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code, sentences
 from dpone_impact_dagster.model.ids import short
-from dpone_impact_dagster.model.wording import listed
+from dpone_impact_dagster.model.wording import clause, listed
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.report.audit import AuditRow
 
@@ -31,7 +32,8 @@ def audit_trail(
     if first > last:
         raise InputError(f"The period would begin on {first}, after its end on {last}.")
     rows = (row for name in history.migrations for row in _rows(history, project.environment, name))
-    within = (row for row in rows if first <= row.at.astimezone(UTC).date() <= last)
+    every = (*rows, *_accepted_drift(project))
+    within = (row for row in every if first <= row.at.astimezone(UTC).date() <= last)
     return sorted(within, key=lambda row: row.at)
 
 
@@ -54,7 +56,7 @@ def _rows(history: History, environment: str, name: str) -> Iterator[AuditRow]:
             migration=name,
             event=record.kind,
             by="",
-            change=listed((s.summary for s in plan.subjects), limit=20, separator=" ")
+            change=listed((clause(s.summary) for s in plan.subjects), limit=20, separator="; ")
             if plan
             else "",
             required_risks=" ".join(plan.required_approvals) if plan else "",
@@ -63,6 +65,23 @@ def _rows(history: History, environment: str, name: str) -> Iterator[AuditRow]:
             run_id=record.run_id or "",
         )
         yield _filled(row, record, plan)
+
+
+def _accepted_drift(project: Project) -> Iterator[AuditRow]:
+    for target in project.targets:
+        baseline = baseline_of(project.store, target)
+        for accepted in baseline.acceptances if baseline else ():
+            yield AuditRow(
+                at=accepted.at,
+                environment=project.environment,
+                migration=f"drift in {target}",
+                event="accepted",
+                by=accepted.by,
+                proof=_UNPROVED,
+                reason=accepted.reason,
+                change=listed(accepted.changes, limit=20, separator="; "),
+                pack_id="",
+            )
 
 
 def _filled(row: AuditRow, record: Record, plan: Plan | None) -> AuditRow:

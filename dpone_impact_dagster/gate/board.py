@@ -59,7 +59,7 @@ class Board:
         rows += [
             BoardRow(name=n, standing="finished", state=self._ending(n)) for n in latest[_RECENT:]
         ]
-        return sorted(rows, key=lambda row: list(STANDINGS).index(row.standing))
+        return sorted(rows, key=lambda row: STANDINGS.index(row.standing))
 
     def finished(self, name: str) -> BoardRow:
         """With who approved it, and the plan that they approved."""

@@ -30,6 +30,13 @@ def changed_on_branch(project: Project, base: str | None) -> list[MigrationFile]
     return [f for f in files if changed & {path.resolve() for path in (f.path, *f.namesakes)}]
 
 
+def is_checked_out(project: Project, commit: str) -> bool:
+    """A pull request's job has its head, or the merge of that into the base."""
+    header = _git(project.root, "cat-file", "commit", "HEAD").partition("\n\n")[0].splitlines()
+    merged = [line.removeprefix("parent ") for line in header if line.startswith("parent ")][1:]
+    return commit in (_git(project.root, "rev-parse", "HEAD").strip(), *merged)
+
+
 def _base_in_ci() -> str | None:
     branch = os.environ.get("GITHUB_BASE_REF")
     return f"origin/{branch}" if branch else os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")

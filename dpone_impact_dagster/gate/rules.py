@@ -1,5 +1,6 @@
 """The gate's rules that look beyond the plan. To add one, write a method and list it in `all`."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from itertools import islice
 
@@ -66,7 +67,9 @@ class Rules:
             return Circumstances()
         if self._history.about(proposal.pack_id, (RecordKind.REHEARSED, RecordKind.STARTED)):
             return Circumstances()
-        return Circumstances(lacking=(Code.REHEARSAL_REQUIRED.finding(),))
+        return Circumstances(
+            lacking=(Code.REHEARSAL_REQUIRED.finding(migration=shlex.quote(proposal.file.name)),)
+        )
 
     def rehearsal_result(self, case: Case) -> Circumstances:
         rehearsal = last_rehearsal(self._history, case.proposal)

@@ -31,6 +31,7 @@ from dpone_impact_dagster.gate.plan_files import HandedPlan
 from dpone_impact_dagster.gate.plans import Planner
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.gate.pull_reviews import ReviewCount
 from dpone_impact_dagster.gate.records import Records
 from dpone_impact_dagster.gate.releases import Releases
 from dpone_impact_dagster.gate.rollbacks import Rollbacks
@@ -48,6 +49,7 @@ from dpone_impact_dagster.model.errors import ImpactError, Refusal
 from dpone_impact_dagster.model.execution import Outcome, Progress, Rehearsal, Stage
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.reviews import PullReviews
 from dpone_impact_dagster.model.times import utc_now
 from dpone_impact_dagster.project.generators import generate, generators
 from dpone_impact_dagster.project.project import FileKind, Project
@@ -200,6 +202,12 @@ class Gate:
         return approval, Review(
             proposal=proposal, plan=plan, verdict=verdict, unrecorded=unrecorded
         )
+
+    def count_reviews(self, proposal: Proposal, pull: PullReviews) -> list[Finding]:
+        """Record GitHub's reviews as decisions, and say why any of them does not count."""
+        if self._decisions.too_late(proposal, "approve"):
+            return []
+        return ReviewCount(self.project, self.history, self._planner, proposal, pull).record()
 
     def adopt(self, review: Review) -> list[Approval]:
         """Keep, for Dagster to show, the approvals given elsewhere or granted by the policy."""

@@ -1,5 +1,6 @@
 """Where each migration stands, by its file and by the store, and what the gate has been saying."""
 
+import shlex
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -86,7 +87,10 @@ class Statuses:
         status = self._proposals.status(proposal)
         flags = [
             Code.EMERGENCY_UNREVIEWED.finding(
-                by=a.approved_by, at=spoken(a.approved_at), reason=a.reason
+                by=a.approved_by,
+                at=spoken(a.approved_at),
+                reason=a.reason,
+                migration=shlex.quote(name),
             )
             for a in unreviewed_emergencies(self._history, name)
         ]

@@ -170,7 +170,7 @@ class Code(Enum):
     EMERGENCY_UNREVIEWED = (
         "schema_impact.emergency_unreviewed",
         "The emergency approval by {by} on {at} ({reason}) has not been reviewed. Somebody else "
-        "does so with `dpone-impact acknowledge`.",
+        "does so with `dpone-impact acknowledge {migration} --by NAME`.",
     )
     LOSS_MATCHES_NOTHING = (
         "schema_impact.accept_loss_unknown",
@@ -239,7 +239,12 @@ class Code(Enum):
     )
     REHEARSAL_REQUIRED = (
         "schema_impact.rehearsal_required",
-        "Policy requires a rehearsal, and this SQL has had none. Run `dpone-impact rehearse`.",
+        "Policy requires a rehearsal, and this SQL has had none. Run `dpone-impact rehearse "
+        "{migration}`.",
+    )
+    REVIEW_NOT_COUNTED = (
+        "schema_impact.review_not_counted",
+        "The GitHub review by {by} does not count: {why}",
     )
     REJECTED = (
         "schema_impact.rejected",

@@ -4,7 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.reviews import PullReviews
 from dpone_impact_dagster.notify.rest import ApiError, RestApi
 
 
@@ -21,6 +24,7 @@ def github_api() -> RestApi:
 class PullRequest:
     def __init__(self, api: RestApi, repository: str, number: int) -> None:
         self._api, self._issues, self._number = api, f"/repos/{repository}/issues", number
+        self._pull = f"/repos/{repository}/pulls/{number}"
 
     @classmethod
     def of_this_job(cls) -> "PullRequest | None":
@@ -41,6 +45,14 @@ class PullRequest:
             author = comment.get("user") or {}
             if author.get("login") == login if login else author.get("type") == "Bot":
                 yield comment["id"], comment.get("body") or ""
+
+    def reviews(self) -> PullReviews:
+        pull, reviews = self._api.send("GET", self._pull), self._api.items(f"{self._pull}/reviews")
+        try:
+            found = {"author": pull["user"]["login"], "head": pull["head"]["sha"]}
+            return msgspec.convert(found | {"reviews": list(reviews)}, PullReviews)
+        except (KeyError, TypeError, msgspec.ValidationError) as error:
+            raise ApiError(f"GitHub's reply about {self._pull} cannot be read: {error}") from None
 
     def add(self, text: str) -> None:
         self._api.send("POST", f"{self._issues}/{self._number}/comments", {"body": text})

@@ -1,6 +1,7 @@
 """What a reviewer sees on each asset."""
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from dpone_impact_dagster.report import review
 from dpone_impact_dagster.report.board import BoardRow, waits_for
 from dpone_impact_dagster.report.briefing import Briefing, rehearsal_lines
 from dpone_impact_dagster.report.comment import gravest_changes, stake_items
-from dpone_impact_dagster.report.links import Launchpad
+from dpone_impact_dagster.report.links import Launchpad, brief
 from dpone_impact_dagster.report.markdown import as_markdown, escape, item_line
 from dpone_impact_dagster.report.page import Listing, Page, Verbatim, one_line
 from dpone_impact_dagster.report.picture import as_svg
@@ -38,8 +39,8 @@ _EFFECTS = {
     "Acknowledge": "the notice.",
 }
 _INSTEAD_OF = {
-    "`dpone-impact acknowledge`": "the Acknowledge link",
-    "Run `dpone-impact rehearse`": "Materialize the asset rehearsal",
+    "`dpone-impact acknowledge[^`]*`": "the Acknowledge link",
+    "Run `dpone-impact rehearse[^`]*`": "Materialize the asset rehearsal",
 }
 
 
@@ -125,7 +126,7 @@ def verdict_metadata(
             f"impacted_asset_{number}": dg.MetadataValue.asset(key)
             for number, key in enumerate(assets[:_MOST_LINKS], 1)
         },
-        **ids(plan),
+        **{key: brief(content_id) for key, content_id in ids(plan).items()},
     )
 
 
@@ -139,9 +140,11 @@ def status_metadata(status: MigrationStatus, ending: BoardRow | None) -> Metadat
             impact=review.harm(plan),
             **_at_stake(plan),
             consumers_by_owner=_consumers(plan),
-            impact_plan_id=plan.impact_plan_id,
+            impact_plan_id=brief(plan.impact_plan_id),
         )
-    return facts | _filled(warnings=findings(status.notes), pack_id=status.pack_id)
+    return facts | _filled(
+        warnings=findings(status.notes), pack_id=status.pack_id and brief(status.pack_id)
+    )
 
 
 def outcome_metadata(outcome: Outcome) -> Metadata:
@@ -200,7 +203,7 @@ def inline(parts: Iterable[str]) -> dg.MarkdownMetadataValue | None:
 def in_dagster(text: str) -> str:
     """Where Dagster can do what a command does, point to that."""
     for command, instead in _INSTEAD_OF.items():
-        text = text.replace(command, instead)
+        text = re.sub(command, instead, text)
     return text
 
 

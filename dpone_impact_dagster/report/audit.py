@@ -53,7 +53,7 @@ def audit_page(environment: str, rows: Sequence[AuditRow]) -> Page:
             *(spoken(row.at), row.migration, row.event, row.by, row.proof),
             row.approved_risks or row.required_risks,
             short(row.impact_plan_id),
-            f"{row.change} {row.reason}",
+            ". ".join(filter(None, (row.change, row.reason))),
         )
         for row in rows
     ]

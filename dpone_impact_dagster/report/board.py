@@ -1,7 +1,8 @@
 """The board: where each change stands, what it waits for, and whom it hurts."""
 
+import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -12,18 +13,13 @@ from dpone_impact_dagster.report.markdown import escape, item_line
 from dpone_impact_dagster.report.page import Item, Listing
 from dpone_impact_dagster.report.review import harm
 from dpone_impact_dagster.report.situation import Situation
-from dpone_impact_dagster.report.stakes import breaking, stakes
+from dpone_impact_dagster.report.stakes import Stake, breaking, stakes
 
 # What calls for a person comes first.
 Standing = Literal["rejected", "blocked", "waiting", "allowed", "finished"]
-STANDINGS: dict[Standing, str] = {
-    "rejected": "⛔",
-    "blocked": "❌",
-    "waiting": "✋",
-    "allowed": "🟢",
-    "finished": "✔",
-}
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
 _NAMED = 3
+_JOINT = re.compile(r"(?<=[./_])(?=[^\W_])")
 
 
 class BoardRow(Struct, frozen=True, kw_only=True):
@@ -39,14 +35,14 @@ class BoardRow(Struct, frozen=True, kw_only=True):
 
 
 def waits_for(found: Situation) -> str:
-    approval = f"Waits for {listed(found.owners) or 'an approval'}."
+    approval = f"Waits for {listed(found.owners)}." if found.owners else "One approval will do."
     is_asked = found.enforced and (found.risks or found.owners)
     return " ".join(found.obstacles[:1] or ([approval] if is_asked else found.holds[:1]))
 
 
 def summary_lines(row: BoardRow) -> list[str]:
     """Paragraphs of Markdown."""
-    state = f"{STANDINGS[row.standing]} **{escape(row.state)}.** {_brief(row.waits_for, 240)}"
+    state = f"**{escape(row.state)}.** {_brief(row.waits_for, 300)}"
     if row.plan is None:
         return [state]
     found = stakes(row.plan)
@@ -54,12 +50,7 @@ def summary_lines(row: BoardRow) -> list[str]:
         "Breaks": breaking(found),
         "Dashboards": [stake for stake in found if stake.is_dashboard],
     }
-    whom = [
-        f"{title}: {', '.join(item_line(Item(s.name[:60], url=s.url)) for s in some[:_NAMED])}"
-        + (f" and {len(some) - _NAMED:,} more." if len(some) > _NAMED else ".")
-        for title, some in hurt.items()
-        if some
-    ]
+    whom = [f"{title}: {_named(some)}." for title, some in hurt.items() if some]
     harmed = " ".join(whom) or f"{escape(harm(row.plan)).capitalize()}."
     return [state, f"{_brief(gravest_changes(row.plan, 1), 160)} {harmed}"]
 
@@ -75,5 +66,15 @@ def board_listing(rows: Sequence[BoardRow]) -> Listing:
     return Listing("Every change", ("Name", "Kind", "State", "Waits for", "Impact"), cells)
 
 
+def _named(some: Sequence[Stake]) -> str:
+    return listed((item_line(Item(wrapping(s.name[:60]), url=s.url)) for s in some), limit=_NAMED)
+
+
 def _brief(text: str, longest: int) -> str:
-    return escape(text if len(text) <= longest else text[: longest - 1] + "…")
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    return escape(wrapping(text))
+
+
+def wrapping(text: str) -> str:
+    """Dagster widens a table to its longest word, so a long name gets places to break."""
+    return re.sub(r"\S{25,}", lambda word: _JOINT.sub("\u200b", word[0]), text)

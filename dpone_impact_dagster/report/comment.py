@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dpone_impact_dagster.impact.plan import SEVERITIES, Plan
 from dpone_impact_dagster.model.times import spoken
-from dpone_impact_dagster.model.wording import counted, listed
+from dpone_impact_dagster.model.wording import clause, counted, listed
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, Choices, rehearsal_lines
 from dpone_impact_dagster.report.mermaid import graph_block
 from dpone_impact_dagster.report.page import Block, Item, Items, Listing, Notes, Page, Verbatim
@@ -49,7 +49,7 @@ def stake_items(title: str, found: Sequence[Stake], shown: int = _SHOWN) -> Item
 def gravest_changes(plan: Plan, shown: int) -> str:
     ranked = sorted(plan.subjects, key=lambda subject: -SEVERITIES.index(subject.severity))
     rest = [f"And {counted(len(ranked) - shown, 'more change')}."] * (len(ranked) > shown)
-    return " ".join([subject.summary for subject in ranked[:shown]] + rest)
+    return " ".join([f"{clause(subject.summary)}." for subject in ranked[:shown]] + rest)
 
 
 def _lead(plan: Plan, briefing: Briefing) -> list[str]:

@@ -58,6 +58,7 @@ def flow_of(plan: Plan) -> Flow:
     reach = Reach(plan)
     layers = _layers(reach)
     sources, origins = _sources(plan, reach)
+    labels = {node.id: node.label for node in plan.dependency_graph.nodes if node.label}
     columns = [sources]
     links: list[tuple[Place, Place]] = []
     row_of: dict[str, int] = {}
@@ -77,7 +78,7 @@ def flow_of(plan: Plan) -> Flow:
         fed.sort(key=lambda pair: sum(pair[1]) / len(pair[1]))
         if len(fed) < len(strands):
             fed.sort(key=lambda pair: FATES.index(_worst(pair[0][0])))
-        columns.append([_box(group) for group, _ in fed])
+        columns.append([_box(group, labels) for group, _ in fed])
         for row, (_, parents) in enumerate(fed):
             links += [((depth - 1, parent), (depth, row)) for parent in sorted(parents)]
             row_of.update(dict.fromkeys(columns[-1][row].members, row))
@@ -144,12 +145,12 @@ def _landmarks(crowd: list[_Strand], reach: Reach) -> list[_Strand]:
     ]
 
 
-def _box(group: list[_Strand]) -> Box:
+def _box(group: list[_Strand], labels: dict[str, str]) -> Box:
     entries = [entry for strand in group for entry in strand]
     nouns, owners = {noun(e) for e in entries}, {e.owner or "no owner" for e in entries}
     what = min(nouns) if len(nouns) == 1 else "consumer"
     whose = min(owners) if len(owners) == 1 else counted(len(owners), "owner")
-    title, note = short_name(entries[0].id), f"{what} · {whose}"
+    title, note = labels.get(entries[0].id) or short_name(entries[0].id), f"{what} · {whose}"
     if len(group) > 1:
         title, note = counted(len(entries), what), whose
     elif len(entries) > 1:

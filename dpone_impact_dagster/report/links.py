@@ -11,7 +11,7 @@ from dpone_impact_dagster.model.ids import short
 
 # Ahead of approvals and applies in the run queue.
 OBJECTION_PRIORITY = "2"
-_HINT = "# Type your name, and a reason on the last line."
+_HINT = "# Type your name. A reason goes last."
 
 
 class Launchpad(Struct, frozen=True):
@@ -26,11 +26,11 @@ class Launchpad(Struct, frozen=True):
         return f"{self.base}/assets/{asset}?view=partitions&partition={quote(migration, safe='')}"
 
     def approve(self, plan: Plan) -> str:
-        decision = {"impact_plan_id": _brief(plan.impact_plan_id), "approved_by": None}
+        decision = {"impact_plan_id": brief(plan.impact_plan_id), "approved_by": None}
         return self._link(plan, "approve", "approval", {"decision": decision})
 
     def respond(self, plan: Plan, verb: str) -> str:
-        return self._link(plan, verb, verb, {"pack_id": _brief(plan.pack_id), "by": None})
+        return self._link(plan, verb, verb, {"pack_id": brief(plan.pack_id), "by": None})
 
     def _link(self, plan: Plan, verb: str, op: str, config: dict[str, Any]) -> str:
         run_config = {"ops": {"__".join((*self.prefix, op)): {"config": config}}}
@@ -51,6 +51,6 @@ class Launchpad(Struct, frozen=True):
         return f"{self.base}/{place}/{job}/playground/setup?{urlencode(query, safe=':/,')}"
 
 
-def _brief(content_id: str) -> str:
-    """Dagster shows only short Markdown with no click, so a link must be short too."""
+def brief(content_id: str) -> str:
+    """For Dagster, where a whole id would widen a table, or put a link behind a click."""
     return f"sha256:{short(content_id)}"

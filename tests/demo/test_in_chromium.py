@@ -28,17 +28,17 @@ def test_from_the_board_through_a_rejection_and_an_approval_to_the_changed_table
     shop, port = tmp_path / "shop", free_port()
     warehouse = Database({"type": "duckdb", "path": "data/warehouse.duckdb"}, shop)
     page.set_default_timeout(PATIENCE)
-    row = page.get_by_role("row").filter(has=page.get_by_text(RENAME, exact=True))
+    rows = page.get_by_role("row").filter(has_text=RENAME.replace("_", " "))
 
     def has(kind):
         return Gate(Project.at(shop)).history.entries(RENAME, [kind])
 
     def board_says(words):
         page.goto(f"http://127.0.0.1:{port}/assets/migration_board")
-        expect(row).to_contain_text(words, timeout=PATIENCE)
+        expect(rows.first).to_contain_text(words, timeout=PATIENCE)
 
     def decide(verb, key, reason):
-        page.goto(row.get_by_role("link", name=verb).evaluate("a => a.href"))
+        page.goto(rows.get_by_role("link", name=verb).evaluate("a => a.href"))
         launch = page.get_by_role("button", name="Launch Run")
         expect(page.get_by_text("must not be None")).to_be_visible(timeout=PATIENCE)
         expect(launch).to_be_disabled()

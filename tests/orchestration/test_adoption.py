@@ -102,7 +102,7 @@ def test_migration_201_is_gated_and_applied_and_none_of_the_200_runs(tmp_path):
         (seen,) = dagster.instance.fetch_observations(cash, limit=5).records
         assert seen.asset_observation.metadata["pending_migration"].value == name
         planned = team.cli("plan", name, "--format", "json").json
-        assert planned["impact_plan_id"] == verdict["impact_plan_id"]
+        assert planned["impact_plan_id"][:19] == verdict["impact_plan_id"]
 
         dagster.follow(verdict["approve"], approved_by="cash")
         ran = jobs(dagster.settle())

@@ -7,7 +7,9 @@ import dagster as dg
 import pytest
 import yaml
 
+from dpone_impact_dagster.report.board import summary_lines
 from dpone_impact_dagster.report.links import Launchpad
+from tests.lineage.projects import write_dbt
 from tests.orchestration.locations import located
 from tests.report.plans import shop as shop_plan
 from tests.shop import DROP_NOTE
@@ -28,7 +30,7 @@ def test_the_board_and_its_checks_follow_a_rejection_and_an_apply(shop, dagster)
     shop.migration("drop", DROP_NOTE)
     dagster.settle()
     row = dagster.shown("migration_board")["drop"]
-    assert all(words in row for words in ("Waits for an approval", "lookup, margin"))
+    assert all(words in row for words in ("until it is approved", "lookup, margin"))
     assert len(row) < 1000
     assert passed_checks(dagster) == [True, False]
 
@@ -51,6 +53,34 @@ def test_the_board_shows_what_cannot_be_read_and_counts_the_past(shop):
     bad, *past = shop.gate().board.rows()
     assert (bad.standing, "nonsense" in bad.waits_for) == ("blocked", True)
     assert [row.state[:17] for row in past] == ["Marked as applied"] * 7
+
+
+def test_drift_is_on_the_board_until_it_is_accepted_and_then_in_the_audit(shop, dagster):
+    shop.cli("drift")
+    shop.db.run("ALTER TABLE shop.orders DROP COLUMN note")
+    assert dagster.run("drift_job").is_success
+    assert "hurts lookup, margin" in dagster.shown("migration_board")["shop.orders in warehouse"]
+    shop.cli("drift", "--accept", "--by", "ana")
+    assert shop.gate().board.rows() == []
+    assert [(row.event, row.by) for row in shop.gate().audit()] == [("accepted", "ana")]
+
+
+def test_a_dbt_change_that_ci_judged_is_on_the_board(shop, tmp_path):
+    manifests = []
+    for name, columns in (("base", "id, amount"), ("head", "id")):
+        (tmp_path / name).mkdir()
+        models = {
+            "sales": f"select {columns} from shop.orders",
+            "cash": "select amount from marts.sales",
+        }
+        manifests += [f"--dbt-{name}", write_dbt(tmp_path / name, models)]
+    states = []
+    for command in (["gate"], ["reject", "--by", "ana", "--reason", "No."]):
+        shop.cli(*command, *manifests)
+        (row,) = shop.gate().board.rows()
+        states.append((row.kind, row.standing))
+    assert states == [("dbt change", "waiting"), ("dbt change", "rejected")]
+    assert "Breaks: cash" in summary_lines(row)[1]
 
 
 @pytest.mark.parametrize("verb", ["approve", "reject"])

@@ -29,7 +29,7 @@ def test_a_new_file_is_planned_held_approved_and_applied(shop, dagster):
         "finance",
         "support",
     ]
-    assert shown["impact_plan_id"] == shop.json("plan", "drop")["impact_plan_id"]
+    assert shown["impact_plan_id"] == shop.json("plan", "drop")["impact_plan_id"][:19]
     assert "data:image/svg+xml;base64," in shown["review"]
 
     assert approve(dagster, "drop").is_success
@@ -232,10 +232,10 @@ def test_editing_a_manifest_is_enough_when_a_command_writes_the_pack(tmp_path):
     shop.configure(generate=[generator])
     with located(shop) as dagster:
         dagster.settle()
-        assert verdict(dagster, "orders")["pack_id"] == packs.rename_pack()["pack_id"]
+        assert verdict(dagster, "orders")["pack_id"] == packs.rename_pack()["pack_id"][:19]
         manifest.write_text(json.dumps(packs.shadow_pack()))
         dagster.settle()
-        assert verdict(dagster, "orders")["pack_id"] == packs.shadow_pack()["pack_id"]
+        assert verdict(dagster, "orders")["pack_id"] == packs.shadow_pack()["pack_id"][:19]
 
 
 def test_wiping_the_event_log_loses_no_record(shop, dagster):

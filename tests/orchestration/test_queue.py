@@ -101,7 +101,7 @@ def test_an_apply_whose_run_died_is_shown_as_interrupted(shop, dagster, approved
     shop.target(release="manual")
     gate = shop.gate()
     gate.history.run_id = dagster.run("observe_job").run_id
-    gate.history.add(RecordKind.STARTED, "drop", verdict(dagster)["pack_id"])
+    gate.history.add(RecordKind.STARTED, "drop", gate.proposal("drop").pack_id)
     dagster.settle()
     assert verdict(dagster)["state"] == "interrupted"
 

@@ -41,7 +41,7 @@ def test_a_small_plan_names_everything_from_the_column_to_the_dashboard():
 def test_a_dashboard_is_linked_to_each_of_its_parents():
     flow = flow_of(two_columns())
     named = [[flow.columns[c][r].title for c, r in link] for link in flow.links]
-    assert {start for start, end in named if end == "takings"} == {"stg_amounts", "m4"}
+    assert {start for start, end in named if end == "Weekly takings"} == {"stg_amounts", "m4"}
 
 
 def test_a_crowd_is_piled_by_effect_with_dashboards_apart():

@@ -102,7 +102,10 @@ def _checked(rows: Sequence[BoardRow]) -> Iterator[tuple[str, dg.AssetCheckSever
 def _shown(rows: Sequence[BoardRow], launchpad: Launchpad) -> metadata.Metadata:
     facts: metadata.Metadata = {"Changes": tally(rows)}
     for row in [row for row in rows if row.plan or row.standing != "finished"][:_MOST_ROWS]:
-        label, paragraphs, links = one_line(row.name), summary_lines(row), _links(row, launchpad)
+        # With spaces it wraps, and leaves the row its room.
+        label = one_line(row.name).replace("_", " ")
+        label = one_line(row.name) if label in facts else label
+        paragraphs, links = summary_lines(row), _links(row, launchpad)
         if len("\n\n".join([*paragraphs, links])) < metadata.INLINE:
             facts[label] = metadata.inline([*paragraphs, links])
         else:

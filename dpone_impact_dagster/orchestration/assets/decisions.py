@@ -8,7 +8,6 @@ from dpone_impact_dagster.gate import Proposal, Seen, Terms
 from dpone_impact_dagster.impact.decisions import Approval, ResponseKind
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.findings import sentences
-from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.assets.review import reviewed
@@ -20,7 +19,7 @@ from dpone_impact_dagster.orchestration.deployment import (
 )
 from dpone_impact_dagster.orchestration.hosting import is_dagster_plus
 from dpone_impact_dagster.orchestration.instance import DIGESTS, step_gate
-from dpone_impact_dagster.report.links import OBJECTION_PRIORITY
+from dpone_impact_dagster.report.links import OBJECTION_PRIORITY, brief
 
 # A run with this tag materializes approvals that exist already, or that policy grants.
 ADOPT_TAG = "dpone-impact/adopt"
@@ -59,7 +58,7 @@ def approval_asset(deployment: Deployment) -> dg.AssetsDefinition:
             proposal, approvals = proposal_of(context, gate), []
             if config.decision:
                 by = _decider(context, proposal, config.decision.approved_by)
-                given, review = gate.approve(proposal, *_translated(config.decision, by))
+                given, review = gate.approve(proposal, *_translated(config.decision, by, proposal))
                 if review.unrecorded:
                     raise failure(review.unrecorded.message)
                 approvals = [given]
@@ -101,8 +100,7 @@ def _response_job(
         with step_gate(deployment, context, proof=_proof()) as gate:
             proposal = proposal_of(context, gate)
             by = _decider(context, proposal, config.by)
-            is_brief = config.pack_id == f"sha256:{short(proposal.pack_id)}"
-            seen = proposal.pack_id if is_brief else config.pack_id
+            seen = _whole(config.pack_id, proposal)
             response, doubts = gate.respond(proposal, kind, by, config.reason, seen)
         if doubts:
             raise failure(sentences(doubts))
@@ -145,11 +143,15 @@ def _decider(step: StepContext, proposal: Proposal, typed: str) -> str:
     return launcher
 
 
+def _whole(pack_id: str | None, proposal: Proposal) -> str | None:
+    return proposal.pack_id if pack_id == brief(proposal.pack_id) else pack_id
+
+
 def _proof() -> str | None:
     return "Dagster+ login" if is_dagster_plus() else None
 
 
-def _translated(decision: Decision, by: str) -> tuple[Terms, Seen]:
+def _translated(decision: Decision, by: str, proposal: Proposal) -> tuple[Terms, Seen]:
     terms = Terms(
         by=by,
         risks=tuple(decision.risks or ()),
@@ -160,7 +162,7 @@ def _translated(decision: Decision, by: str) -> tuple[Terms, Seen]:
         emergency=decision.emergency,
         reason=decision.reason,
     )
-    return terms, Seen(plan_id=decision.impact_plan_id, pack_id=decision.pack_id)
+    return terms, Seen(plan_id=decision.impact_plan_id, pack_id=_whole(decision.pack_id, proposal))
 
 
 def _described(plan: Plan, approvals: Sequence[Approval]) -> metadata.Metadata:
