@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from dpone_impact_dagster.changes.background import Background
 from dpone_impact_dagster.evidence.status import MigrationStatus
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.proposal import Hints, Proposal
@@ -32,6 +33,10 @@ class ProposalKind(ABC):
 
     @abstractmethod
     def executor(self, proposal: Proposal) -> Executor: ...
+
+    def background(self, proposal: Proposal) -> Background:
+        """What is known of its database, for judging SQL that goes with it."""
+        return Background()
 
     def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
         """With the risks that only the live catalog shows. `keep` lets later plans see them."""

@@ -6,7 +6,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import declared_engine, find_changes
-from dpone_impact_dagster.changes.background import inventory_of
+from dpone_impact_dagster.changes.background import Background, inventory_of
 from dpone_impact_dagster.dialects import engine_named
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.gate.backgrounds import INSPECTED_ENGINES, Backgrounds
@@ -61,6 +61,11 @@ class Migrations(ProposalKind):
             target=target,
             advice=conform_advice(migration, changes, project.relative(file.path)),
         )
+
+    def background(self, proposal: Proposal) -> Background:
+        known = self._backgrounds.of(proposal.file, proposal.migration, proposal.target)
+        # Only the migration itself is checked against the live catalog.
+        return dataclasses.replace(known, is_verified=False)
 
     def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
         """A plan may have taken a name for free, or an index for plain. The catalog decides."""

@@ -30,7 +30,7 @@ from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.migration import Migration, Phase
 from dpone_impact_dagster.model.witnessed import WitnessedChange
 
-_REMOVALS = ("drop_table", "drop_view", "drop_column", "drop_object")
+_REMOVALS = ("drop_table", "drop_view", "drop_column", "drop_object", "drop_unique_index")
 _MOVES_VALUES = {Risk.DATA_DESTRUCTIVE, Risk.DIRECT_RENAME, Risk.SHADOW_CUTOVER}
 
 
@@ -55,7 +55,7 @@ class Rollbacks:
             phases=(Phase(name=ROLLBACK_PHASE, operations=migration.rollback),),
             blockers=migration.blockers,
         )
-        changes = find_changes(undoing)
+        changes = find_changes(undoing, self.proposals.kind_of(forward).background(forward))
         seen = changes_undone(self.history, undoing.pack_id, undoing.phase_names)
         policy = self.planner.policy_for(forward, (*changes, *seen))
         proposal = Proposal(
@@ -123,7 +123,8 @@ class Rollbacks:
         )
         both = replace(forward.migration, phases=ran + undoing.phases, pack=None)
         numbers = {statement.number for statement in undoing.statements}
-        return not any(c.risks and c.statement in numbers for c in find_changes(both))
+        changes = find_changes(both, self.proposals.kind_of(forward).background(forward))
+        return not any(c.risks and c.statement in numbers for c in changes)
 
     def _applied_after(self, forward: Proposal) -> Iterator[Plan]:
         history = self.history

@@ -3,7 +3,7 @@
 import pytest
 
 from dpone_impact_dagster.changes.background import following
-from dpone_impact_dagster.gate import backgrounds
+from dpone_impact_dagster.gate import earlier_files
 from tests.changes.examples import changes_of, risks_of
 from tests.shop import Shop
 
@@ -54,6 +54,12 @@ def risky_kinds(shop, name):
             "postgres",
             TABLE + "CREATE UNIQUE INDEX ON shop.t (ref)",
             "DROP INDEX CONCURRENTLY shop.t_ref_idx",
+            "drop_unique_index",
+        ),
+        (
+            "postgres",
+            TABLE + "CREATE UNIQUE INDEX one ON shop.t (ref)",
+            "ALTER INDEX shop.one RENAME TO spare; DROP INDEX shop.spare",
             "drop_unique_index",
         ),
         (
@@ -160,18 +166,40 @@ def test_code_that_multiplies_is_unknown_and_not_followed_for_ever():
     assert any("more than 1000 calls" in summary for summary in summaries)
 
 
-def test_judging_a_whole_history_follows_each_file_once(tmp_path, monkeypatch):
-    shop, followed = project(tmp_path, "postgres"), []
+@pytest.fixture
+def followed(monkeypatch):
+    names = []
 
     def follow(inventory, migration):
-        followed.append(migration.name)
+        names.append(migration.name)
         following.follow_migration(inventory, migration)
 
-    monkeypatch.setattr(backgrounds, "follow_migration", follow)
-    names = [f"V{n}__view" for n in range(1, 21)]
+    monkeypatch.setattr(earlier_files, "follow_migration", follow)
+    return names
+
+
+def test_judging_a_whole_history_follows_each_file_once(tmp_path, followed):
+    shop, names = project(tmp_path, "postgres"), [f"V{n}__view" for n in range(1, 21)]
     for name in names:
         shop.migration(name, VIEW.replace("shop.v", name))
     gate = shop.gate()
     for name in names:
         gate.proposal(name)
     assert followed == names[:-1]
+
+
+def test_judging_one_write_parses_only_the_files_that_define_its_table(tmp_path, followed):
+    shop = project(tmp_path, "postgres")
+    shop.migration("V1__log", "CREATE TABLE log (id int PRIMARY KEY)")
+    for n in range(2, 21):
+        shop.migration(f"V{n}__more", f"CREATE TABLE t{n} (); INSERT INTO log VALUES ({n})")
+    assert risky_kinds(shop, "V19") == set()
+    assert set(followed) == {"V1__log"}
+
+
+def test_a_rule_is_found_under_the_name_that_its_table_had(tmp_path):
+    shop = project(tmp_path, "postgres")
+    shop.migration("V1__rule", "CREATE RULE r AS ON INSERT TO inbox DO DELETE FROM orders")
+    shop.migration("V2__rename", "ALTER TABLE inbox RENAME TO mail")
+    shop.migration("V3__seed", "INSERT INTO mail VALUES (1)")
+    assert risky_kinds(shop, "V3") == {"delete_rows"}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from dpone_impact_dagster.changes.actions import Event
 from dpone_impact_dagster.changes.background.hooks import Hook
 from dpone_impact_dagster.changes.background.inventory import (
     RELATION,
@@ -20,6 +21,8 @@ class Background:
     """Each source is loaded when a statement first asks, so that most plans read neither."""
 
     load_earlier: Callable[[], Sequence[Inventory]] = tuple
+    # A quicker look, which finds at least the hooks on a table or the unique indexes of a name.
+    glance_at_earlier: Callable[[str], Inventory] | None = None
     load_catalogs: Callable[[], Sequence[Inventory]] = tuple
     # Apply will ask the live catalog before it runs anything. Only then is a name taken as free.
     is_verified: bool = False
@@ -79,13 +82,24 @@ class Background:
         )
         return [table for tables in found for table in tables if isinstance(table, KnownTable)]
 
-    def indexes(self, name: TableName) -> list[KnownIndex]:
-        found = (index for source in self._sources for index in source.like("index", name))
-        return [index for index in found if isinstance(index, KnownIndex)]
+    def unique_indexes(self, name: TableName) -> list[KnownIndex]:
+        glance = self.glance_at_earlier
+        earlier = self._earlier if not glance or _unique(glance(name.name), name) else ()
+        return [index for source in (*earlier, *self._catalogs) for index in _unique(source, name)]
 
     def routines(self, name: TableName) -> list[KnownRoutine]:
         found = (routine for s in self._with_code for routine in s.named("function", name))
         return [routine for routine in found if isinstance(routine, KnownRoutine)]
 
-    def hooks_on(self, table: TableName) -> list[Hook]:
-        return [hook for source in self._with_code for hook in source.hooks_on(table)]
+    def hooks_on(self, table: TableName, event: Event) -> list[Hook]:
+        def within(source: Inventory) -> list[Hook]:
+            return [hook for hook in source.hooks_on(table) if event in hook.events]
+
+        glance = self.glance_at_earlier
+        earlier = self._earlier if not glance or within(glance(table.name)) else ()
+        catalogs = self._catalogs if self.reads_stored_code else ()
+        return [hook for source in (*earlier, *catalogs) for hook in within(source)]
+
+
+def _unique(source: Inventory, name: TableName) -> list[KnownIndex]:
+    return [i for i in source.like("index", name) if isinstance(i, KnownIndex) and i.unique]

@@ -207,7 +207,8 @@ class Follower:
         if replaces:
             earlier = self._inventory.named("index", place)
             self._remove(i for i in earlier if getattr(i, "table", None) == table.name)
-        self._inventory.add(KnownIndex(name=place, table=table.name, unique=unique))
+        is_new = replaces and self._certain
+        self._inventory.add(KnownIndex(name=place, table=table.name, unique=unique, is_new=is_new))
 
     def _link(self, child: KnownTable, columns: tuple[str, ...], to: act.Reference | None) -> None:
         if to:
@@ -238,7 +239,10 @@ class Follower:
     def _move(self, entries: Iterable[Known], to: TableName) -> None:
         for entry in entries:
             self._remove([entry])
-            self._inventory.add(dataclasses.replace(entry, name=to))
+            moved = dataclasses.replace(entry, name=to)
+            if isinstance(moved, KnownIndex):
+                moved.is_new &= self._certain
+            self._inventory.add(moved)
 
     def _rename_in_hooks(self, names: dict[TableName, TableName]) -> None:
         """A trigger, a key and a view follow their table."""

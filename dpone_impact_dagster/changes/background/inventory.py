@@ -40,6 +40,8 @@ class KnownIndex(Known):
     kind: str = "index"
     table: TableName
     unique: bool
+    # Made without IF NOT EXISTS, by a statement that is sure to run.
+    is_new: bool = False
 
 
 @dataclass(eq=False, kw_only=True)

@@ -67,18 +67,19 @@ class ObjectHistory:
     def _on_index(self, action: act.ObjectChange, name: TableName) -> Iterator[act.Action]:
         places = self._path.candidates(name)
         indexes = [i for place in places for i in self._own.like("index", place)]
-        if action.verb != "alter" or action.renamed_to:
-            indexes += (i for place in places for i in self._background.indexes(place))
         unique = [index for index in indexes if isinstance(index, KnownIndex) and index.unique]
+        if len(places) == 1 and any(self._is_new(index, places[0]) for index in unique):
+            unique = []
+        elif action.verb != "alter" or action.renamed_to:
+            unique += (i for place in places for i in self._background.unique_indexes(place))
         if action.renamed_to:
             # PostgreSQL lets ALTER INDEX rename a table too.
-            if not indexes and any(map(self._is_table, places)):
+            if not (indexes or unique) and any(map(self._is_table, places)):
                 yield act.RenameTable(name, action.renamed_to)
                 return
+            to = self._path.qualify(action.renamed_to)
             for index in unique:
-                self._own.add(
-                    dataclasses.replace(index, name=self._path.qualify(action.renamed_to))
-                )
+                self._own.add(dataclasses.replace(index, name=to, is_new=False))
         elif action.verb != "alter" and unique:
             tables: list[TableName] = []
             for index in unique:
@@ -88,6 +89,10 @@ class ObjectHistory:
             if action.rule == "tune_object":
                 return
         self._journal.add(action.rule, None, detail=action.subject)
+
+    def _is_new(self, index: KnownIndex, name: TableName) -> bool:
+        """The script's CREATE would have failed if the name had been taken."""
+        return index.is_new and index.name == name and self._own.dialect.engine == "postgres"
 
     def _is_table(self, name: TableName) -> bool:
         return bool(self._own.like(RELATION, name) or self._background.tables(name))

@@ -78,7 +78,7 @@ class Reactions:
     ) -> None:
         hooks = [hook for name in names for hook in self._own.hooks_on(name)]
         for name in () if is_own else names:
-            standing = self._background.hooks_on(name)
+            standing = self._background.hooks_on(name, event)
             hooks += (hook for hook in standing if (name.name, hook.label) not in self._dropped)
         if not self._updating:
             self._fired.clear()

@@ -1,5 +1,6 @@
 """The net effect of a migration: its actions, in order, on tables that consumers may know."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -35,6 +36,8 @@ _EXCUSED_IF_NEW = (
     *("add_constraint", "drop_constraint", "drop_unique_index", "add_required_column"),
     *("change_trigger", "restrict_access", "publish_table", "set_not_null", "alter_settings"),
 )
+# Spares a second pass over the rows of a long INSERT.
+_MAY_READ = re.compile(r"(?i)\b(from|table|using)\b")
 _MOVES_A_NAME = (*MOVES, act.DropTable, act.DropColumn, act.RenameColumn)
 
 
@@ -70,7 +73,7 @@ class Replay:
         self._reactions.start_statement()
         for action in step.actions:
             self._on_action(action)
-        if any(map(_runs_a_query, step.actions)):
+        if any(map(_runs_a_query, step.actions)) and _MAY_READ.search(step.sql):
             self._reactions.on_read(sorted(tables_read(step.sql, self._dialect)))
 
     def _on_actions(self, actions: Sequence[act.Action], is_certain: bool) -> None:

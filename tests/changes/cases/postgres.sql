@@ -175,7 +175,7 @@ CREATE PUBLICATION log FOR ALL TABLES WITH (publish = 'insert'); CREATE TABLE sh
 --= unknown_statement
 CREATE SUBSCRIPTION copy CONNECTION 'dbname=shop' PUBLICATION cdc
 --= add_constraint drop_unique_index tune_object
-CREATE UNIQUE INDEX one ON shop.orders (id); ALTER INDEX shop.one RENAME TO other; DROP INDEX shop.plain, shop.other
+CREATE UNIQUE INDEX IF NOT EXISTS one ON shop.orders (id); ALTER INDEX shop.one RENAME TO other; DROP INDEX shop.plain, shop.other
 --= drop_table
 CREATE TEMP TABLE orders (id int); DROP TABLE temp.orders
 --= drop_table
