@@ -78,6 +78,8 @@ def test_any_form_of_backfill_is_compared_by_its_own_expression(postgres, backfi
         ("text", "'{}'", "json", "new = old::json", False),
         ("numeric", "19.99", "int", "new = round(old)", False),
         ("int", "1", "int", "new = old; UPDATE t SET old = NULL", False),
+        ("int", "1", "int", "new = old, old = 0", False),
+        ("int", "1", "int", "new = 0; DO $$ BEGIN UPDATE t SET new = old; END $$", True),
         ("int", "1", "float", "new = old + random()", True),
     ],
 )

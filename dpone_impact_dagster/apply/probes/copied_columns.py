@@ -48,16 +48,39 @@ class CopiedColumn:
 
 def copies_of(column: str, table: TableName, earlier: Sequence[Step]) -> list[CopiedColumn]:
     """The columns that the steps filled from `column`, followed through their renames."""
-    if not any(step.does(act.Update) for step in earlier):
+    if not any(map(_updates_in, earlier)):
         return []
     history = _History(earlier[0].dialect)
     for step, action in Timeline.of(earlier).get(table).log:
         history.follow(step, action)
-    return [
-        copy
-        for copy in history.copies.values()
-        if copy.name != column and history.reads(copy.expected + " " + copy.join, column)
-    ]
+    copies = history.readers(column)
+    return copies or list(_unread_copies(column, table, earlier))
+
+
+def _updates_in(step: Step) -> list[act.Update]:
+    inner = (action for block in step.each(act.Block) for action in block.actions)
+    return [action for action in (*step.actions, *inner) if isinstance(action, act.Update)]
+
+
+def _unread_copies(
+    column: str, table: TableName, earlier: Sequence[Step]
+) -> Iterator[CopiedColumn]:
+    """Those that a DO block, a MERGE or the like may have filled from `column`."""
+    for step in earlier:
+        if re.search(rf"(?i)\b{re.escape(column)}\b", step.sql):
+            read = {name for update in _plain_updates(step) for name in update.values}
+            for update in _updates_in(step):
+                if step.full(update.table) == table:
+                    why = f"{step} is no plain UPDATE"
+                    names = (name for name in update.columns if name not in {column, *read})
+                    yield from (CopiedColumn(name, "", obstacle=why) for name in names)
+
+
+def _plain_updates(step: Step) -> list["_Update"]:
+    try:
+        return [update for cursor in cursors(step.sql, step.dialect) if (update := _read(cursor))]
+    except Unreadable:
+        return []
 
 
 class _History:
@@ -76,10 +99,10 @@ class _History:
                 self._rename(name, to)
             case act.DropColumn(column=name):
                 self.copies.pop(name, None)
-                for copy in self._readers(name):
+                for copy in self.readers(name):
                     copy.obstacle = f"its backfill also read {name}, which is gone"
             case act.ChangeType(column=name):
-                for copy in self._readers(name):
+                for copy in self.readers(name):
                     copy.doubt = f"{name} was retyped after the backfill"
                 if action.computes and name in self.copies:
                     self.copies[name].doubt = f"{name} was computed anew by USING"
@@ -87,7 +110,7 @@ class _History:
     def reads(self, sql: str, column: str) -> bool:
         return any(name == column for name, _, _ in self._mentions(sql))
 
-    def _readers(self, column: str) -> list[CopiedColumn]:
+    def readers(self, column: str) -> list[CopiedColumn]:
         others = (copy for copy in self.copies.values() if copy.name != column)
         return [copy for copy in others if self.reads(f"{copy.expected} {copy.join}", column)]
 
@@ -97,21 +120,16 @@ class _History:
         return "NULL"
 
     def _update(self, step: Step) -> None:
-        try:
-            updates = [
-                update for cursor in cursors(step.sql, self._dialect) if (update := _read(cursor))
-            ]
-        except Unreadable:
-            updates = []
-        assigned = {name for update in updates for name in update.values}
-        for name in {c for update in step.each(act.Update) for c in update.columns} | assigned:
-            for copy in self._readers(name):
-                copy.overwritten |= {name}
-            if name not in assigned and name in self.copies:
-                self.copies[name].doubt = f"{step} wrote it in another way"
+        updates = _plain_updates(step)
         for update in updates:
             for name, value in update.values.items():
                 self._assign(step, update, name, value)
+        assigned = {name for update in updates for name in update.values}
+        for name in {c for update in step.each(act.Update) for c in update.columns} | assigned:
+            for copy in self.readers(name):
+                copy.overwritten |= {name}
+            if name not in assigned and name in self.copies:
+                self.copies[name].doubt = f"{step} wrote it in another way"
 
     def _assign(self, step: Step, update: "_Update", name: str, written: str) -> None:
         itself = f"{ALIAS}.{self._dialect.quote(name)}"
