@@ -11,9 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import find_changes
+from dpone_impact_dagster.changes.background import inventory_of
 from dpone_impact_dagster.changes.steps import ROLLBACK_PHASE
+from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
+from dpone_impact_dagster.gate.backgrounds import INSPECTED_ENGINES, Backgrounds
 from dpone_impact_dagster.gate.notices import Notices
 from dpone_impact_dagster.gate.overreach import Overreach, changes_undone
 from dpone_impact_dagster.gate.plans import Planner
@@ -22,13 +25,16 @@ from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.verdicts import Review
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import authorization
-from dpone_impact_dagster.model.changes import Risk
+from dpone_impact_dagster.model.changes import Change, Risk
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.execution import Authorization, Outcome, Stage
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.migration import Migration, Phase
+from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.witnessed import WitnessedChange
+from dpone_impact_dagster.project.project import Project
+from dpone_impact_dagster.targets import Target
 
 _REMOVALS = ("drop_table", "drop_view", "drop_column", "drop_object", "drop_unique_index")
 _MOVES_VALUES = {Risk.DATA_DESTRUCTIVE, Risk.DIRECT_RENAME, Risk.SHADOW_CUTOVER}
@@ -36,6 +42,7 @@ _MOVES_VALUES = {Risk.DATA_DESTRUCTIVE, Risk.DIRECT_RENAME, Risk.SHADOW_CUTOVER}
 
 @dataclass
 class Rollbacks:
+    project: Project
     history: History
     proposals: Proposals
     planner: Planner
@@ -43,8 +50,8 @@ class Rollbacks:
     # Plans afresh, and judges the approvals in the store and in these files.
     review: Callable[[Proposal, Sequence[Path]], Review]
 
-    def proposal(self, forward: Proposal) -> Proposal:
-        """The rollback of a migration, to plan and to approve."""
+    def proposal(self, forward: Proposal, live: Target | None = None) -> Proposal:
+        """The rollback of a migration, to plan and to approve. `live` adds the catalog as it is."""
         migration = forward.migration
         if not migration.rollback:
             raise Refusal(Code.ROLLBACK_UNSUPPORTED.finding(migration=migration.name))
@@ -55,7 +62,7 @@ class Rollbacks:
             phases=(Phase(name=ROLLBACK_PHASE, operations=migration.rollback),),
             blockers=migration.blockers,
         )
-        changes = find_changes(undoing, self.proposals.kind_of(forward).background(forward))
+        changes = self._changes(forward, undoing, live)
         seen = changes_undone(self.history, undoing.pack_id, undoing.phase_names)
         policy = self.planner.policy_for(forward, (*changes, *seen))
         proposal = Proposal(
@@ -100,6 +107,25 @@ class Rollbacks:
             executor.keep(outcome)
         self.notices.ended(review.proposal, plan, outcome)
         return outcome, review
+
+    def _changes(
+        self, forward: Proposal, undoing: Migration, live: Target | None
+    ) -> tuple[Change, ...]:
+        def judged(catalog: Snapshot | None = None) -> tuple[Change, ...]:
+            known = self.proposals.kind_of(forward).background(forward)
+            if catalog:
+                known.load_catalogs = lambda: [inventory_of(catalog, dialect_for(undoing.engine))]
+            return find_changes(undoing, known)
+
+        planned = judged()
+        if live is None or forward.target.type not in INSPECTED_ENGINES:
+            return planned
+        snapshot = live.snapshot()
+        if _risks(judged(snapshot)) <= _risks(planned):
+            return planned
+        # From now on every plan knows it too, so that it can be approved.
+        Backgrounds(self.project, self.history).save(snapshot, forward.target)
+        return judged()
 
     def _removes_only_its_own(self, forward: Proposal, rollback: Proposal) -> bool:
         harms = [change for change in rollback.changes if change.risks]
@@ -152,11 +178,11 @@ class _Attempt:
     overreach: Overreach | None = None
     untold: Sequence[Finding] = ()
 
-    def authorize(self) -> Authorization:
+    def authorize(self, target: Target) -> Authorization:
         """Under the target's lock. A rollback waits for no window and no other migration."""
         rollbacks = self.rollbacks
         rollbacks.history.reload()
-        proposal = rollbacks.proposal(self.forward)
+        proposal = rollbacks.proposal(self.forward, target)
         self.review = rollbacks.review(proposal, self.approval_files)
         plan, verdict = self.review.plan, self.review.verdict
         if verdict.blockers:
@@ -171,3 +197,7 @@ class _Attempt:
     def judge(self, harm: Sequence[WitnessedChange]) -> Sequence[Finding]:
         assert self.overreach, "nothing runs before the gate has been asked"
         return self.overreach(harm)
+
+
+def _risks(changes: Sequence[Change]) -> set[tuple[object, ...]]:
+    return {(c.statement, c.table and c.table.name, risk) for c in changes for risk in c.risks}

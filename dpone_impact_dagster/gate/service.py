@@ -95,7 +95,12 @@ class Gate:
         self.releases = Releases(history, orchestrator, proposals, approvals, self._judge)
         self.board = Board(project, history, proposals, self.statuses, self._judge, self.releases)
         self.rollbacks = Rollbacks(
-            history, proposals, self._planner, self._notices, partial(self._review, observe=False)
+            project,
+            history,
+            proposals,
+            self._planner,
+            self._notices,
+            partial(self._review, observe=False),
         )
         self.stamps = Stamps(
             project, history, proposals, sources, approvals, self.statuses, self.releases

@@ -3,10 +3,12 @@
 import json
 from contextlib import suppress
 
+import duckdb
 import pytest
 
 from dpone_impact_dagster.changes import parse_script
 from dpone_impact_dagster.changes.steps import migration_steps
+from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.targets import Target
 from dpone_impact_dagster.targets.duckdb import DuckDBTarget
 from dpone_impact_dagster.targets.postgres import PostgresTarget
@@ -68,6 +70,7 @@ DUCKDB = {
 LOOKUP = f"CREATE TABLE shop.kinds (id INT PRIMARY KEY); {ALTER} ADD kind INT REFERENCES shop.kinds"
 NEW_LOOKUP = ["add_column orders kind", "create_table kinds"]
 REWRITE = f"{ALTER} ADD COLUMN r float DEFAULT random()"
+RUN = "DO $$ BEGIN EXECUTE lower('{}'); END $$"
 POSTGRES = {
     LOOKUP: NEW_LOOKUP,
     f"{LOOKUP}; TRUNCATE shop.kinds CASCADE": ["truncate_table orders", *NEW_LOOKUP],
@@ -78,8 +81,9 @@ POSTGRES = {
         "truncate_table orders",
         "insert_rows orders 9",
     ],
-    "DO $$ BEGIN UPDATE shop.orders SET amount = 0; END $$": ["overwrite_rows orders 3"],
-    f"DO $$ BEGIN {ALTER} ALTER amount TYPE bigint USING 0; END $$": ["overwrite_rows orders"],
+    f"DO $$ BEGIN {ALTER} ADD n INT; UPDATE shop.orders SET n = 0; END $$": ["add_column orders n"],
+    RUN.format("UPDATE shop.orders SET amount = 0"): ["overwrite_rows orders 3"],
+    RUN.format(f"{ALTER} ALTER amount TYPE bigint USING 0"): ["overwrite_rows orders"],
     f"DO $$ BEGIN {ALTER} ADD CHECK (id > 0); END $$": ["add_constraint orders id"],
     "DROP INDEX shop.codes_id": ["drop_constraint codes id"],
     "CREATE OR REPLACE VIEW shop.one AS SELECT 2 AS id": ["replace_view one"],
@@ -142,6 +146,25 @@ def test_the_engine_tells_what_each_transaction_did(database):
     expected = ON_BOTH | (DUCKDB if database.engine == "duckdb" else POSTGRES)
     with database.open() as target:
         assert {sql: witnessed(target, sql) for sql in expected} == expected
+
+
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="triggers came with DuckDB 2.0")
+def test_duckdb_is_followed_into_triggers_and_nested_writes(duckdb_db):
+    duckdb_db.run(
+        *TABLES,
+        "CREATE TRIGGER a AFTER INSERT ON shop.log FOR EACH STATEMENT"
+        " INSERT INTO shop.unused VALUES (1)",
+        "CREATE TRIGGER b AFTER INSERT ON shop.unused FOR EACH STATEMENT"
+        " UPDATE shop.orders SET note = 'x'",
+    )
+    nested = "CREATE TABLE c AS WITH gone AS (DELETE FROM shop.orders RETURNING id) FROM gone"
+    with duckdb_db.open() as target:
+        assert witnessed(target, LOG) == [
+            "insert_rows log 1",
+            "overwrite_column orders note",
+            "insert_rows unused 1",
+        ]
+        assert witnessed(target, nested) == ["delete_rows orders 3", "create_table c"]
 
 
 def test_what_another_session_does_meanwhile_is_not_ours(postgres_db):
@@ -284,8 +307,9 @@ def test_a_script_can_still_choose_its_isolation_level(project):
     assert project.apply("log")["status"] == "applied"
 
 
-def test_code_that_commits_by_itself_is_said_to_have_gone_unseen(project):
+def test_code_that_commits_by_itself_needs_approval_and_is_said_to_have_gone_unseen(project):
     project.migration("batch", f"DO $$ BEGIN {LOG} COMMIT; END $$")
+    assert len(project.apply("batch")["blockers"]) == len(Risk)
     project.approve("batch")
     result = project.apply("batch")
     assert (result["status"], "migration.unwitnessed" in result["warnings"]) == ("applied", True)

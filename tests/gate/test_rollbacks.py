@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from dpone_impact_dagster.gate import rollbacks
 from tests.apply.test_witness import without_witness
 from tests.shop import ADD_CHANNEL, COLUMNS, DROP_NOTE, Shop
 
@@ -94,7 +95,17 @@ def test_it_needs_one_after_a_later_migration_has_given_the_name_to_older_rows(s
     assert roll_back(shop)["status"] == "blocked"
 
 
-def test_the_engine_has_the_last_word_on_a_rollback_too(postgres_db, tmp_path):
+def test_what_runs_outside_a_transaction_is_judged_by_the_live_catalog(postgres_db, tmp_path):
+    postgres_db.run("CREATE TABLE kept (id INT)", "CREATE UNIQUE INDEX kept_id ON kept (id)")
+    shop = Shop(tmp_path / "project", postgres_db)
+    applied(shop, "CREATE TABLE tags (id INT);", "DROP INDEX CONCURRENTLY kept_id;")
+    assert roll_back(shop)["blockers"] == ["schema_impact.approval_required:compatibility_breaking"]
+    assert shop.cli("approve", "m", "--rollback", "--by", "finance").code == 0
+    assert roll_back(shop)["status"] == "rolled_back"
+
+
+def test_the_engine_has_the_last_word_on_a_rollback_too(postgres_db, tmp_path, monkeypatch):
+    monkeypatch.setattr(rollbacks, "INSPECTED_ENGINES", ())  # as if the catalog hid the rule
     postgres_db.run(
         "CREATE TABLE log (id INT)",
         "CREATE TABLE kept AS SELECT 1 AS id",

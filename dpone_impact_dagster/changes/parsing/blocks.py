@@ -81,6 +81,9 @@ class _Plpgsql:
             yield from effects_within(cursor)
         elif cursor.take("END"):
             cursor.skip()
+        elif cursor.take("COMMIT", "ROLLBACK"):
+            cursor.skip()
+            yield Unknown("it ends its own transactions, so what it does cannot be checked first")
         elif cursor.take(*_JUMPS):
             self.straight = False
             yield from self._value(cursor)

@@ -28,6 +28,9 @@ from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target
 
+# Plans and judges a rollback under the lock of the target that it is given. Raises a `Refusal`.
+AuthorizeRollback = Callable[[Target], Authorization]
+
 
 class Authorize(Protocol):
     def __call__(
@@ -64,7 +67,7 @@ class Executor(ABC):
 
     @abstractmethod
     def roll_back(
-        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+        self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
     ) -> Outcome: ...
 
     @property

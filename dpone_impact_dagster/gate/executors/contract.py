@@ -1,11 +1,9 @@
 """A contract's version runs no SQL. It is in force once its result is in the store."""
 
-from collections.abc import Callable
-
 from dpone_impact_dagster.gate.contracts.registry import ContractProposal
-from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
+from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.model.execution import Authorization, CommitJudge, Outcome, Stage
+from dpone_impact_dagster.model.execution import CommitJudge, Outcome, Stage
 from dpone_impact_dagster.model.findings import Code
 
 
@@ -21,7 +19,7 @@ class ContractExecutor(Executor):
         return self.outcome("dry_run").under(authorization)
 
     def roll_back(
-        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+        self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
     ) -> Outcome:
         raise Refusal(Code.CONTRACT_HAS_NO_ROLLBACK.finding(migration=self.migration.name))
 

@@ -1,13 +1,11 @@
 """A dbt change runs no SQL here. Applying it puts its manifest in force, and dbt builds it."""
 
-from collections.abc import Callable
-
 from dpone_impact_dagster.evidence.dbt import put_in_force
 from dpone_impact_dagster.gate.dbt_deployment import Deployed
-from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
+from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.execution import Authorization, CommitJudge, Outcome, Stage
+from dpone_impact_dagster.model.execution import CommitJudge, Outcome, Stage
 
 
 class DeployedProposal(Proposal, frozen=True, kw_only=True):
@@ -26,7 +24,7 @@ class DbtExecutor(Executor):
         return self.outcome("dry_run").under(authorization)
 
     def roll_back(
-        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+        self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
     ) -> Outcome:
         raise InputError(f"{self.migration.name} runs no SQL. To undo it, deploy the old models.")
 

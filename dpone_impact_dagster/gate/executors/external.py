@@ -3,14 +3,13 @@
 No ledger is in reach, so the evidence store alone keeps the command from running twice.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.evidence.status import open_starts
-from dpone_impact_dagster.gate.executors.base import Authorize, Request
+from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Request
 from dpone_impact_dagster.gate.executors.handover import (
     judged_file,
     may_run_rollback,
@@ -57,7 +56,7 @@ class ExternalExecutor(LedgerExecutor):
         return outcome.under(authorization)
 
     def roll_back(
-        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+        self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
     ) -> Outcome:
         raise Refusal(Code.EXTERNAL_ROLLBACK.finding(migration=self.migration.name))
 

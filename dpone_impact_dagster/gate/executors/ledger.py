@@ -1,11 +1,12 @@
 """Running the SQL ourselves, with a ledger in the target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.conform.increments import backfill_counts
-from dpone_impact_dagster.gate.executors.base import Authorize, Executor, Request
+from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.execution import (
@@ -52,11 +53,16 @@ class LedgerExecutor(Executor):
             return outcome
 
     def roll_back(
-        self, by: str, authorize: Callable[[], Authorization], judge: CommitJudge, *, execute: bool
+        self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
     ) -> Outcome:
         with self._connect(read_only=not execute) as target:
             return apply.rollback_migration(
-                target, self.migration, by=by, execute=execute, authorize=authorize, judge=judge
+                target,
+                self.migration,
+                by=by,
+                execute=execute,
+                authorize=partial(authorize, target),
+                judge=judge,
             )
 
     def progress(self) -> Progress:

@@ -3,7 +3,6 @@
 An oid will not do: before DuckDB 2.0, every ALTER gives a table a new one.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -15,17 +14,17 @@ from dpone_impact_dagster.model.tables import Column, TableName
 from dpone_impact_dagster.targets.target import Target
 from dpone_impact_dagster.targets.witness import Constraint, Relation
 
-_HAS_TRIGGERS = int(duckdb.__version__.partition(".")[0]) >= 2
-_RELATIONS = """
-    SELECT table_name, schema_name, database_name, table_oid, false FROM duckdb_tables()
+_CATALOG = """
+    SELECT 'table', table_name, schema_name, database_name, table_oid, '' FROM duckdb_tables()
     UNION ALL
-    SELECT view_name, schema_name, database_name, view_oid, true FROM duckdb_views()
+    SELECT 'view', view_name, schema_name, database_name, view_oid, '' FROM duckdb_views()
     WHERE NOT internal
+    UNION ALL
+    SELECT 'key', table_name, schema_name, database_name, 0, expressions::VARCHAR
+    FROM duckdb_indexes() WHERE is_unique
 """
-_UNIQUE_INDEXES = """
-    SELECT table_name, schema_name, database_name, expressions::VARCHAR FROM duckdb_indexes()
-    WHERE is_unique
-"""
+if int(duckdb.__version__.partition(".")[0]) >= 2:
+    _CATALOG += "UNION ALL SELECT 'trigger', table_name, '', '', 0, sql FROM duckdb_triggers()"
 # A table's name, schema and database. Thousands of these are cheaper than as many `TableName`s.
 _Place = tuple[str, str, str]
 
@@ -39,7 +38,7 @@ class Relations:
         self._places: dict[int, _Place] = {}
         self._oids: dict[int, int] = {}
         self._views: set[int] = set()
-        self._keys: dict[_Place, frozenset[Constraint]] = {}
+        self._keys: dict[_Place, set[Constraint]] = {}
         # The words of each trigger, with the name of its table.
         self._triggers: list[tuple[str, frozenset[str]]] = []
         # Only of the tables that were asked about: as they were at first, and as they are.
@@ -68,11 +67,21 @@ class Relations:
             if table in self._places:
                 self._columns[table] = self._renumbered(old, self._described(table))
 
-    def before_and_after(self) -> tuple[dict[int, Relation], dict[int, Relation]]:
+    def before_and_after(
+        self, written: Collection[int]
+    ) -> tuple[dict[int, Relation], dict[int, Relation]]:
+        """Of the `written` tables, and of all that may differ."""
         self._refresh()
+        tables = {*written, *self._columns}
+        tables |= {table for table, _ in self._first_places.items() ^ self._places.items()}
+        tables |= {
+            table
+            for table, place in self._places.items()
+            if self._keys.get(place) != self._first_keys.get(place)
+        }
         return (
-            self._relations(self._first_places, self._first_keys, self._first_columns),
-            self._relations(self._places, self._keys, self._columns),
+            self._relations(tables, self._first_places, self._first_keys, self._first_columns),
+            self._relations(tables, self._places, self._keys, self._columns),
         )
 
     def exists(self, table: int) -> bool:
@@ -121,33 +130,32 @@ class Relations:
 
     def _read(self, replaced: Collection[str] = (), *, renames: bool = False) -> None:
         """A name keeps its identity, unless it is among `replaced` and has a new oid."""
-        target = self._target
-        found = {row[:3]: row[3:] for row in target.query(_RELATIONS)}
+        rows, dialect = self._target.query(_CATALOG), self._target.dialect
+        found = {row[1:4]: row for row in rows if row[0] in ("table", "view")}
         known = {place: table for table, place in self._places.items()}
         gone, come = known.keys() - found.keys(), found.keys() - known.keys()
         if renames and len(gone) == len(come) == 1:
             known[come.pop()] = known[gone.pop()]
-        self._places = {}
-        for place, (oid, is_view) in found.items():
+        self._places, self._keys, self._triggers, self._is_stale = {}, {}, [], False
+        for place, (kind, name, _, _, oid, _) in found.items():
             table = known.get(place)
-            if not table or (oid != self._oids[table] and place[0].casefold() in replaced):
+            if not table or (oid != self._oids[table] and name.casefold() in replaced):
                 table = next(self._numbers)
             self._places[table], self._oids[table] = place, oid
-            if is_view:
+            if kind == "view":
                 self._views.add(table)
-        keys = defaultdict(set)
-        for name, schema, database, expressions in target.query(_UNIQUE_INDEXES):
-            keys[name, schema, database].add(Constraint("a unique key", (), expressions))
-        self._keys = {place: frozenset(constraints) for place, constraints in keys.items()}
-        if _HAS_TRIGGERS:
-            triggers = target.query("SELECT table_name, sql FROM duckdb_triggers()")
-            self._triggers = [(n.casefold(), words_in(sql, target.dialect)) for n, sql in triggers]
-        self._is_stale = False
+        for kind, name, schema, database, _, sql in rows:
+            if kind == "key":
+                key = Constraint("a unique key", (), sql)
+                self._keys.setdefault((name, schema, database), set()).add(key)
+            elif kind == "trigger":
+                self._triggers.append((name.casefold(), words_in(sql, dialect)))
 
     def _relations(
         self,
+        tables: Collection[int],
         places: dict[int, _Place],
-        keys: dict[_Place, frozenset[Constraint]],
+        keys: dict[_Place, set[Constraint]],
         columns: dict[int, dict[int, Column]],
     ) -> dict[int, Relation]:
         return {
@@ -155,8 +163,8 @@ class Relations:
                 name=TableName(name, schema, "" if database == self._database else database),
                 is_view=table in self._views,
                 columns=columns.get(table, {}),
-                constraints=keys.get((name, schema, database), frozenset()),
+                constraints=frozenset(keys.get((name, schema, database), ())),
             )
             for table, (name, schema, database) in places.items()
-            if database != "temp"
+            if table in tables and database != "temp"
         }

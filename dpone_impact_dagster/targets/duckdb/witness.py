@@ -47,7 +47,7 @@ class DuckDBWitness(Witness):
             yield
 
     def changes(self) -> list[WitnessedChange]:
-        return differences(*self._relations.before_and_after(), self._writes)
+        return differences(*self._relations.before_and_after(self._writes), self._writes)
 
     def _plainly_written(self, step: Step, verb: str) -> int | None:
         """The one table that the step can write, where the engine's own count tells all."""

@@ -5,8 +5,8 @@ keeps it cheap, and keeps the work of other sessions out of the result.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from dpone_impact_dagster.changes import actions as act
@@ -41,6 +41,7 @@ _FAMILY = f"""
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
            EXISTS (SELECT FROM pg_catalog.pg_trigger
                    WHERE tgrelid = c.oid AND tgtype & 19 = 19 AND tgenabled <> 'D'),
+           EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
            {_COUNTERS}
     FROM family JOIN pg_catalog.pg_class c USING (oid) WHERE relkind = 'r'
 """
@@ -58,7 +59,9 @@ class _Member(NamedTuple):
     sql_name: str
     file: int
     columns: dict[str, int]
-    has_trigger: bool
+    # It has a trigger that can change the row being updated, and any trigger at all.
+    alters_rows: bool
+    has_triggers: bool
     counts: _Counts
 
 
@@ -82,13 +85,15 @@ class PostgresWitness(Witness):
 
     @contextmanager
     def watching(self, step: Step) -> Iterator[None]:
-        for table in {a.table for a in step.each(act.TableAction) if isinstance(a, _MAY_REWRITE)}:
+        actions = list(_with_those_in_blocks(step.actions))
+        for table in {action.table for action in actions if isinstance(action, _MAY_REWRITE)}:
             self._note_rows(table)
-        updates = step.each(act.Update)
-        if len(updates) != 1 or not updates[0].columns:
-            yield
-            return
-        with self._accounting_for(updates[0], is_plain=step.sql[:6].upper() == "UPDATE"):
+        updated: dict[TableName, set[str]] = defaultdict(set)
+        for update in (action for action in actions if isinstance(action, act.Update)):
+            # No column has the empty name, so it stands for any.
+            updated[update.table] |= {name.partition(".")[0] for name in update.columns} or {""}
+        is_plain = step.sql[:6].upper() == "UPDATE"
+        with self._accounting_for(updated, is_plain=is_plain) if updated else nullcontext():
             yield
 
     def changes(self) -> list[WitnessedChange]:
@@ -162,30 +167,39 @@ class PostgresWitness(Witness):
             return tables.keys() if if_denied else ()
 
     @contextmanager
-    def _accounting_for(self, update: act.Update, *, is_plain: bool) -> Iterator[None]:
-        """The counters know no columns, so note which rows the step itself has updated."""
-        before = self._family(update.table)
-        sums = {oid: self._checksums(m) for oid, m in before.items() if m.has_trigger}
+    def _accounting_for(
+        self, updates: Mapping[TableName, set[str]], *, is_plain: bool
+    ) -> Iterator[None]:
+        """The counters know no columns, so note which rows the step's own UPDATEs wrote."""
+        before: dict[int, _Member] = {}
+        written: dict[int, set[str]] = defaultdict(set)
+        for table, columns in updates.items():
+            for oid, member in self._family(table).items():
+                before[oid] = member
+                written[oid] |= columns
+        # Only a plain UPDATE says how many rows it wrote, which gives away any later trigger's.
+        checked = {o for o, m in before.items() if (m.alters_rows if is_plain else m.has_triggers)}
+        sums = {oid: self._checksums(before[oid]) for oid in checked}
         yield
-        reported, after = self._target.row_count, self._family(update.table)
+        reported = self._target.row_count
+        after = {oid: member for table in updates for oid, member in self._family(table).items()}
         updated = {
             oid: rows
             for oid in before.keys() & after.keys()
-            if (rows := after[oid].counts.updated - before[oid].counts.updated)
+            if (rows := after[oid].counts.updated - before[oid].counts.updated) > 0
         }
         if is_plain and reported is not None and sum(updated.values()) > reported:
             return  # something that it set off has updated the same table
         for oid, rows in updated.items():
-            member = before[oid]
-            written = {name.partition(".")[0] for name in update.columns}
-            if member.has_trigger:
-                old, new = sums[oid], sums[oid] and self._checksums(member)
+            if oid in checked:
+                old, new = sums[oid], sums[oid] and self._checksums(after[oid])
                 if not (old and new):
                     continue
-                written |= {name for name in old if old[name] != new[name]}
+                written[oid] |= {name for name in old.keys() & new.keys() if old[name] != new[name]}
             self._explained[oid] += rows
-            for name in sorted(written):
-                self._writes[oid].update(member.columns.get(name), rows)
+            numbers = before[oid].columns | after[oid].columns
+            for name in sorted(written[oid]):
+                self._writes[oid].update(numbers.get(name), rows)
 
     def _checksums(self, member: _Member) -> dict[str, object] | None:
         """Of each column, or None for a table that is too large to read for this."""
@@ -203,13 +217,21 @@ class PostgresWitness(Witness):
     def _family(self, table: TableName) -> dict[int, _Member]:
         dialect = self._target.dialect
         name = dialect.literal(dialect.quote_table(TableName(table.name, table.schema)))
-        return {
-            oid: _Member(sql_name, file, columns or {}, trigger, self._since_start(oid, *totals))
-            for oid, sql_name, file, columns, trigger, *totals in self._target.query(
-                _FAMILY.format(name=name)
-            )
-        }
+        family = {}
+        for row in self._target.query(_FAMILY.format(name=name)):
+            oid, sql_name, file, columns, alters_rows, has_triggers, *totals = row
+            counts = self._since_start(oid, *totals)
+            family[oid] = _Member(sql_name, file, columns or {}, alters_rows, has_triggers, counts)
+        return family
 
     def _since_start(self, oid: int, *totals: int) -> _Counts:
         start = self._at_start.get(oid, _Counts())
         return _Counts(*(now - then for now, then in zip(totals, start, strict=True)))
+
+
+def _with_those_in_blocks(actions: Iterable[act.Action]) -> Iterator[act.Action]:
+    for action in actions:
+        if isinstance(action, act.Block):
+            yield from _with_those_in_blocks(action.actions)
+        else:
+            yield action
