@@ -17,7 +17,7 @@ _HOST = "127.0.0.1"
 _WELCOME = """
 Dagster is running. Its sensors plan the shop's migrations in the first half minute.
 
-  1. Open the board: {url}/assets/migration_board
+  1. Open the board: {url}/assets/migration_board?view=events
      002_rename_unit_cost waits for an approval, and the board says whom it would hurt.
   2. Follow its Approve link, type a name after approved_by, and launch.
   3. Go back to the board, and see it applied.
@@ -54,7 +54,7 @@ def serve(shop: Path, port: int, say: Callable[[str], None]) -> None:
                 say(_WELCOME.format(url=f"http://{_HOST}:{port}", shop=shop))
                 # With no desktop, a text browser would take over the terminal.
                 if sys.stdout.isatty() and (sys.platform != "linux" or "DISPLAY" in os.environ):
-                    webbrowser.open(f"http://{_HOST}:{port}/assets/migration_board")
+                    webbrowser.open(f"http://{_HOST}:{port}/assets/migration_board?view=events")
             raise ImpactError(f"Dagster stopped with exit code {dagster.wait()}. Read {log}")
         except KeyboardInterrupt:
             say("Stopping Dagster.")

@@ -130,8 +130,11 @@ class Board:
             e.pack: e for e in sorted(e for name in names for e in history.entries(name, kinds))
         }
         for entry in sorted(last.values(), reverse=True)[:_RECENT]:
-            if entry.at > history.now() - _DBT_LIFE:
-                yield self._dbt_change(entry.migration, history.store.record(entry).pack_id)
+            pack_id = history.store.record(entry).pack_id
+            # Once it is deployed, Dagster plans it, and it has a migration's row.
+            is_deployed = any(r.run_id for r in history.about(pack_id, [RecordKind.PLANNED]))
+            if entry.at > history.now() - _DBT_LIFE and not is_deployed:
+                yield self._dbt_change(entry.migration, pack_id)
 
     def _dbt_change(self, name: str, pack_id: str) -> BoardRow:
         history = self.history

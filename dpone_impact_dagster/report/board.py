@@ -77,4 +77,9 @@ def _brief(text: str, longest: int) -> str:
 
 def wrapping(text: str) -> str:
     """Dagster widens a table to its longest word, so a long name gets places to break."""
-    return re.sub(r"\S{25,}", lambda word: _JOINT.sub("\u200b", word[0]), text)
+
+    def broken(word: re.Match[str]) -> str:
+        # A command stays as it is, to be pasted.
+        return word[0] if word[0][0] == "`" else _JOINT.sub("\u200b", word[0])
+
+    return re.sub(r"`[^`]*`|\S{25,}", broken, text)

@@ -9,6 +9,7 @@ from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing
+from dpone_impact_dagster.report.gaps import missing_evidence
 from dpone_impact_dagster.report.page import Tone
 from dpone_impact_dagster.report.review import is_about_setup
 
@@ -70,7 +71,7 @@ def situation(plan: Plan, verdict: Verdict | None, briefing: Briefing = NO_BRIEF
     else:
         label, tone = "Needs no approval", "warning" if plan.impacted_consumers else "good"
     return Situation(
-        label=label,
+        label="; ".join(filter(None, (label, "" if is_over else missing_evidence(plan)))),
         tone=tone,
         obstacles=list(
             dict.fromkeys(obstacles + _sentences(rehearsal.blockers if rehearsal else ()))

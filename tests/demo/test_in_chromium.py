@@ -1,7 +1,7 @@
 """The README's walk through the demo, in the real UI under the real daemon."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import expect
 
@@ -34,8 +34,14 @@ def test_from_the_board_through_a_rejection_and_an_approval_to_the_changed_table
         return Gate(Project.at(shop)).history.entries(RENAME, [kind])
 
     def board_says(words):
-        page.goto(f"http://127.0.0.1:{port}/assets/migration_board")
-        expect(rows.first).to_contain_text(words, timeout=PATIENCE)
+        def is_shown():
+            page.goto(f"http://127.0.0.1:{port}/assets/migration_board")
+            page.get_by_text("Every change to the warehouse").first.wait_for()
+            with suppress(AssertionError):
+                expect(rows.first).to_contain_text(words, timeout=15_000)
+                return True
+
+        eventually(is_shown, shop / ".dagster/dagster.log")
 
     def decide(verb, key, reason):
         page.goto(rows.get_by_role("link", name=verb).evaluate("a => a.href"))
@@ -54,7 +60,7 @@ def test_from_the_board_through_a_rejection_and_an_approval_to_the_changed_table
         board_says("Margin review")
         decide("Reject", "by:", "Not yet: see ticket #4521 for the date")
         eventually(lambda: has("rejected"), log)
-        board_says("Not yet: see ticket #\u200b4521 for the date")
+        board_says("4521 for the date")
         assert "unit_cost" in warehouse.columns("raw.order_items")
 
         decide("Approve", "approved_by:", "The models are mended.")

@@ -74,3 +74,9 @@ def test_the_message_alone_says_what_happens_to_the_dashboard_and_how_to_object(
 )
 def test_the_leading_comment_is_the_reason(tmp_path, name, text, why):
     assert authorship(write(tmp_path / name, text)).comment == why
+
+
+def test_the_title_of_the_page_admits_missing_evidence(proposed):
+    proposed.policy(sources={"dbt_manifest": "absent/manifest.json"})
+    page = proposed.cli("plan", "drop", "--format", "html").out
+    assert re.search("<title>.*evidence is missing from sources.dbt_manifest", page)
