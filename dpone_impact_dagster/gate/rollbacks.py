@@ -125,6 +125,7 @@ class Rollbacks:
             return planned
         # From now on every plan knows it too, so that it can be approved.
         Backgrounds(self.project, self.history).save(snapshot, forward.target)
+        self.history.reload()  # what was read of the snapshots lasts until then
         return judged()
 
     def _removes_only_its_own(self, forward: Proposal, rollback: Proposal) -> bool:
