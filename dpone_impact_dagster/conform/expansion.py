@@ -116,7 +116,7 @@ def _replacement(spec: Spec, old: Field, new: Field) -> Replacement:
         value=conversion.sql,
         required=new.required,
         misfits=(*conversion.misfits, *missing),
-        is_copy=conversion.sql == dialect.quote(old.name),
+        is_copy=conversion.sql == dialect.quote(old.name) and old.type == new.type,
     )
 
 

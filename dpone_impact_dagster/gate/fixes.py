@@ -1,7 +1,5 @@
 """Writing the patch with which a proposal's dbt projects absorb it."""
 
-from pathlib import Path
-
 from dpone_impact_dagster.dbt.fix.mending import mend
 from dpone_impact_dagster.dbt.fix.patch import Patch
 from dpone_impact_dagster.dbt.fix.project import DbtProject
@@ -15,14 +13,13 @@ def patch_for(proposal: Proposal, sources: EvidenceSources) -> Patch:
     settings, patch = proposal.policy.sources, Patch()
     if blockers := proposal.migration.blockers:
         raise Refusal(*blockers)
-    if not (given := settings.dbt_manifest):
+    if not settings.dbt_manifests:
         raise InputError(
             "fix mends a dbt project, and none is configured. Set sources.dbt_manifest to its "
             "target/manifest.json."
         )
-    manifests = [given] if isinstance(given, str) else given
-    projects = [DbtProject(files(Path(one))[0], proposal.target.type) for one in manifests]
+    projects = [DbtProject(files(one)[0], proposal.target.type) for one in settings.dbt_manifests]
     graph = sources.graph(settings, proposal.target, proposal.manifest)
     for project in projects:
-        mend(project, graph, proposal.changes, patch)
+        mend(project, graph, proposal.changes, proposal.target.default_schema, patch)
     return patch

@@ -1,10 +1,11 @@
 """Generated migrations on real engines, with readers and writers at work."""
 
+from decimal import Decimal
 from itertools import count
 
 import pytest
 
-from tests.conform.warehouse import Warehouse
+from tests.conform.warehouse import ID, Warehouse, quantity
 from tests.shop import consumer, write
 
 
@@ -67,6 +68,26 @@ def test_old_and_new_writers_and_readers_all_work_through_a_rename(postgres):
     assert postgres.db.rows(
         "SELECT count(*) FROM pg_proc WHERE proname ~ '_fill_(buyer|cust)'"
     ) == [(0,)]
+
+
+def test_a_converted_column_follows_the_old_one_unless_its_writer_fills_both(tmp_path, postgres_db):
+    warehouse, table = Warehouse(tmp_path, postgres_db), "raw.orders"
+    warehouse.version(
+        ID, quantity("cents", "integer", "USD cents", id="a"), rows=[(1, 5)], table=table
+    )
+    warehouse.version(
+        ID, quantity("usd", "decimal(12,2)", "USD", id="a"), table=table, create=False
+    )
+    assert warehouse.conform("expand_contract", table).code == 0
+    warehouse.approve("1_conform", "--through-phase", "expand")
+    assert warehouse.apply("1_conform")["status"] == "phase_applied"
+    postgres_db.run(
+        "UPDATE raw.orders SET cents = 6",
+        "INSERT INTO raw.orders VALUES (2, 100, NULL), (3, NULL, 7)",
+    )
+    warehouse.approve("1_conform")
+    assert warehouse.apply("1_conform")["status"] == "applied"
+    assert warehouse.read("*", table) == [(1, Decimal("0.06")), (2, 1), (3, 7)]
 
 
 VIEWS = """

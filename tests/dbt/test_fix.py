@@ -210,6 +210,17 @@ def test_what_cannot_be_mended_is_listed_with_its_line_and_untouched(tmp_path, m
     assert "models/m.sql:2: " in result.err
 
 
+def test_a_bare_name_is_a_table_of_the_default_schema_and_no_namesake(tmp_path):
+    project = Project(tmp_path, {"m": f"select amount from {ORDERS}"})
+    settings = tmp_path / "impact.yaml"
+    plain = settings.read_text()
+    for schema, mends in (("app", False), ("raw", True)):
+        settings.write_text(
+            plain.replace("type: duckdb", f"type: duckdb\n    default_schema: {schema}")
+        )
+        assert bool(project.fix("ALTER TABLE orders RENAME amount TO cents").out) is mends
+
+
 def test_a_shared_yaml_anchor_is_left(tmp_path):
     sources = SOURCES.replace("columns:", "columns: &both") + "        columns: *both\n"
     result = Project(tmp_path, {}, sources=sources).fix(RENAME, "--format", "json")

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import combinations
+
+from msgspec.structs import replace
 
 from dpone_impact_dagster.dbt.fix.edits import Unsafe
 from dpone_impact_dagster.dbt.fix.models import Model
@@ -16,6 +19,7 @@ from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node
 from dpone_impact_dagster.lineage.trace.absorption import plain_renames
 from dpone_impact_dagster.lineage.trace.assessment import Assessment
+from dpone_impact_dagster.lineage.trace.bare_names import meanings
 from dpone_impact_dagster.lineage.trace.damage import Mark, marks_of
 from dpone_impact_dagster.lineage.trace.places import first_line
 from dpone_impact_dagster.model.blast_radius import Effect
@@ -24,36 +28,51 @@ from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.model.wording import clause
 
 
-def mend(project: DbtProject, graph: Graph, changes: Sequence[Change], patch: Patch) -> None:
+def mend(
+    project: DbtProject, graph: Graph, changes: Sequence[Change], default_schema: str, patch: Patch
+) -> None:
     """Every reader of a renamed table or column is made to give what it gave."""
-    _Mending(project, graph, changes, patch).run()
+    mending, plain = (
+        _Mending(project, graph, default_schema, patch),
+        plain_renames(enumerate(changes)),
+    )
+    for cause, change in enumerate(changes):
+        mending.note(cause, change, renames_a_column=cause in plain)
+    mending.run()
 
 
 class _Mending:
     def __init__(
-        self, project: DbtProject, graph: Graph, changes: Sequence[Change], patch: Patch
+        self, project: DbtProject, graph: Graph, default_schema: str, patch: Patch
     ) -> None:
         self._project, self._graph, self._patch = project, graph, patch
+        self._default_schema = default_schema
         self._renames: dict[Name, Renames] = {}
         self._damage: dict[Name, set[Mark]] = {}
         self._others: list[Change] = []
-        plain = plain_renames(enumerate(changes))
-        for cause, change in enumerate(changes):
-            name = self._name(change.table) if change.table else None
-            # dbt would build a table of its own again, under the old names.
-            if name is None or any(n.id in project.nodes for n in graph.writers_of(name)):
-                self._others.append(change)
-            elif cause in plain:
-                renames = self._renames.setdefault(name, Renames(table=name))
-                renames.columns[(change.column or "").lower()] = change.after or ""
-                renames.causes.add(cause)
-                self._damage.setdefault(name, set()).update(
-                    marks_of(change, str(change.table), cause)
-                )
-            elif new := _new_table(change):
-                self._renames.setdefault(name, Renames(table=name)).new_table = new
-            else:
-                self._others.append(change)
+
+    def note(self, cause: int, change: Change, *, renames_a_column: bool) -> None:
+        graph, new_table = self._graph, _new_table(change)
+        names = meanings(graph, change.table, self._default_schema)[0] if change.table else []
+        if not (names and (renames_a_column or new_table) and all(map(self._is_one_source, names))):
+            self._others.append(change)
+            return
+        self._others += [replace(further, table=other) for other, further in graph.carried(change)]
+        for name in names:
+            renames = self._renames.setdefault(name, Renames(table=name))
+            if new_table:
+                renames.new_table = new_table
+                continue
+            renames.columns[(change.column or "").lower()] = change.after or ""
+            renames.causes.add(cause)
+            self._damage.setdefault(name, set()).update(marks_of(change, str(change.table), cause))
+
+    def _is_one_source(self, name: Name) -> bool:
+        """Not a name that can mean two tables, nor a table that dbt would build anew."""
+        graph = self._graph
+        known = {one for one, _ in graph.known_as(name)}
+        is_built = any(node.id in self._project.nodes for node in graph.writers_of(name))
+        return not is_built and all(graph.same(*pair) for pair in combinations(known, 2))
 
     def run(self) -> None:
         project, readers = self._project, dict[str, list[Renames]]()
@@ -128,7 +147,7 @@ class _Mending:
 
     def _leave_the_rest(self) -> None:
         """No patch brings back what is dropped, or knows what a new type should mean."""
-        radius = blast_radius(self._graph, self._others)
+        radius = blast_radius(self._graph, self._others, self._default_schema)
         for consumer in radius.consumers:
             causes = [self._others[cause] for cause in consumer.causes]
             is_direct = consumer.via not in self._graph.nodes
