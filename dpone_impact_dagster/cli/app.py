@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from dpone_impact_dagster.cli.output import say
+from dpone_impact_dagster.cli.status_line import StatusLine
 from dpone_impact_dagster.model.errors import ImpactError
+from dpone_impact_dagster.model.waiting import watched_by
 
 DEBUG_VARIABLE = "DPONE_IMPACT_DEBUG"
 
@@ -104,7 +106,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Syntax trees are many small objects that live until the exit, and scanning them is waste.
     gc.set_threshold(200_000, 20, 100)
-    exit_code = run(sys.argv[1:])
+    with watched_by(StatusLine(sys.stderr)):
+        exit_code = run(sys.argv[1:])
     # The same goes for the last collection, on the way out.
     gc.freeze()
     sys.exit(exit_code)

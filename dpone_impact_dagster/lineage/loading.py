@@ -19,6 +19,7 @@ from dpone_impact_dagster.lineage.sources import (
 )
 from dpone_impact_dagster.lineage.sources.files import Unreadable
 from dpone_impact_dagster.model.sources import Sources
+from dpone_impact_dagster.model.waiting import long_work
 
 Reader = Callable[[Evidence, Namer], None]
 
@@ -67,7 +68,9 @@ def evidence_files(sources: Sources, own_manifest: Path | None = None) -> tuple[
 def _evidence(source: str, read: Reader, namer: Namer) -> Evidence:
     evidence = Evidence(source=source)
     try:
-        read(evidence, namer)
+        with long_work() as tell:
+            tell(f"Reading sources.{source}")
+            read(evidence, namer)
     except Unreadable as error:
         evidence.lacks(error.problem, str(error))
     return evidence

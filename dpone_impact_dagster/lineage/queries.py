@@ -44,6 +44,10 @@ class Queries:
         self._namer, self._builder_of, self._routines = namer, builder_of, routines
         self.listed_columns = lru_cache(maxsize=4096)(listed_columns)
         self._tree = lru_cache(maxsize=_TREES_KEPT)(_parse)
+        # The readers of a table come one soon after another, and meet the same damage.
+        self._stored: Callable[[Name, Taint], Relation] = lru_cache(maxsize=256)(
+            lambda name, marks: stored_table(self.columns(name), marks)
+        )
         self._outlines: dict[str, _Outline] = {}
         self._inferred: dict[Name, tuple[str, ...]] = {}
 
@@ -55,7 +59,7 @@ class Queries:
 
     def follow(self, query: Query, damage: Callable[[Name], Taint]) -> Outcome:
         """Carry the damage to a query's tables through it. Raises `Unfollowed`."""
-        return self._run(query, lambda name: stored_table(self.columns(name), damage(name)))
+        return self._run(query, lambda name: self._stored(name, damage(name)))
 
     def columns(self, table: Name) -> tuple[str, ...]:
         """From a catalog, or else from the SQL that builds the table. Empty when unknown."""

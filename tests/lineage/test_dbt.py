@@ -135,8 +135,8 @@ def test_columns_are_inferred_where_the_catalog_has_none(tmp_path):
 def test_a_model_with_no_sql_is_unknown_and_the_plan_says_why(tmp_path, keys, advice):
     graph = dbt_graph(tmp_path, {"m": keys | ORDERS, "n": "select id from marts.m"})
     assert effects(graph, drop("amount")) == {"m": "unknown", "n": "unknown"}
-    (reason,) = blast_radius(graph, [drop("amount")]).coverage.reasons
-    assert advice in reason
+    reasons = blast_radius(graph, [drop("amount")]).coverage.reasons
+    assert [count for reason, count in reasons.items() if advice in reason] == [1]
 
 
 def test_a_test_that_is_not_compiled_is_traced_by_its_column(tmp_path):

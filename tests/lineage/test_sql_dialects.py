@@ -125,7 +125,8 @@ def test_sql_over_the_size_limit_is_not_parsed(tmp_path, monkeypatch):
     monkeypatch.setattr(parsing, "MAX_SQL_CHARACTERS", 10)
     graph = graph_of(tmp_path, "duckdb", "select b from shop.t")
     coverage = blast_radius(graph, [drop("a", table=T)]).coverage
-    assert (coverage.untraced, coverage.reasons) == (1, {"its SQL is longer than 10 characters": 1})
+    # The model below it is in doubt too.
+    assert (coverage.untraced, coverage.reasons["its SQL is longer than 10 characters"]) == (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,6 @@ class _Project:
             reads = self._semantics.reads(resource, parents)
             storage = Storage.LIVE_COLUMNS if kind == "semantic_model" else Storage.LIVE
         elif kind == "exposure":
-            known = [key for key in resource.parents if key in self._resources]
             names = {self.tables.get(k) or result_of(k): self._resources[k].name for k in known}
             reads, query, caveat = exposure(
                 [config.meta, resource.meta], names, self._dialect.engine

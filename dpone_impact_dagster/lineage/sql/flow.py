@@ -41,6 +41,7 @@ _HANDLED_APART = frozenset(
     {"this", "expression", "expressions", "with_", "from_", "joins", "laterals", "windows"}
     | {"alias", "pivots", "on", "distinct", "locks", "settings", "hint", "format", "options"}
 )
+_BARE = frozenset({"with_", "expressions", "from_", "this", "db", "catalog"})
 _SORTING = ("order", "sort", "cluster", "distribute")
 _CUTTING = ("limit", "offset", "sample")
 _KEY_LISTS = (exp.Ordered, exp.Paren, exp.Tuple, exp.Rollup, exp.Cube, exp.GroupingSets)
@@ -198,6 +199,8 @@ class Flow:
         if node.args.get("match") or node.args.get("into"):
             raise Unfollowed("uses MATCH_RECOGNIZE or INTO")
         scope = Scope(self, outer)
+        if not self._dropped and _is_bare_star(node):
+            return self._all_of(node.args["from_"].this, scope)
         scope.aliases = projections.aliases_of(node, scope)
         scope.windows = {one.name.lower(): one for one in node.args.get("windows") or ()}
         joins.read_from(node, scope)
@@ -219,6 +222,15 @@ class Flow:
             else:
                 rows |= self.trail.touch(output.fields, DEDUPLICATES)
         return replace(result, rows=rows)
+
+    def _all_of(self, table: exp.Table, scope: Scope) -> Relation:
+        """A short cut, since most of a dbt model's SELECTs are `select * from` one name."""
+        relation = joins.read_table(table, scope)[0]
+        if gone := [field.gone for field in relation.fields if field.gone]:
+            self.trail.starred.update(*gone)
+            if len(gone) == len(relation.fields):
+                self.trail.fail(relation.shifts, "selects nothing else")
+        return relation
 
     def _clauses(self, node: Expr, scope: Scope, result: Relation) -> Relation:
         rows, sorting, cuts = result.rows, result.sorting, False
@@ -262,6 +274,17 @@ class Flow:
         if alias and not alias.find(exp.AggFunc, exp.Window) and self.family != "mssql":
             return self.trail.touch([*scope.row.named(name), *found], verb)
         return self.value(key, scope, verb) | self.trail.touch(found, verb)
+
+
+def _is_bare_star(select: exp.Select) -> bool:
+    items, source = select.args.get("expressions"), select.args.get("from_")
+    if not (items and source and len(items) == 1 and type(items[0]) is exp.Star):
+        return False
+    table = source.this
+    if not (type(table) is exp.Table and type(table.this) is exp.Identifier):
+        return False
+    nodes = (select, items[0], table)
+    return all(key in _BARE for node in nodes for key, value in node.args.items() if value)
 
 
 def _reads_itself(cte: Expr) -> bool:

@@ -59,7 +59,7 @@ def read_source(node: Expr, scope: Scope) -> Relation:
 def _relation(node: Expr, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
     walk = scope.walk
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Dot):
-        return _table(node, scope)
+        return read_table(node, scope)
     if isinstance(node, exp.Subquery) and _is_parenthesised_source(node.this):
         return read_source(node.this, scope), ()
     if isinstance(node, exp.Values):
@@ -81,11 +81,11 @@ def _is_parenthesised_source(node: Expr) -> bool:
     return isinstance(node, exp.Table | exp.Unnest | exp.Lateral)
 
 
-def _table(node: exp.Table, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
-    walk = scope.walk
-    if not all(isinstance(part, exp.Identifier) for part in node.parts):
+def read_table(node: exp.Table, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
+    walk, spelt = scope.walk, node.parts
+    if not all(isinstance(part, exp.Identifier) for part in spelt):
         raise Unfollowed("computes the name of a table")
-    parts = [walk.dialect.fold(one.name, quoted=bool(one.args.get("quoted"))) for one in node.parts]
+    parts = [walk.dialect.fold(one.name, quoted=bool(one.args.get("quoted"))) for one in spelt]
     names = tuple(part.lower() for part in parts)
     if len(names) == 1 and names[0] in scope.ctes:
         if (relation := scope.ctes[names[0]]) is None:

@@ -5,13 +5,13 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]
+from sqlglot.tokens import Token, Tokenizer, TokenType  # type: ignore[attr-defined]
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.lineage.sql.sqlglot_versions import TOO_MANY_NODES, Expr, bounded_parser
@@ -50,7 +50,7 @@ def parse(sql: str, engine: str) -> Parsed:
         raise Unfollowed(f"is longer than {MAX_SQL_CHARACTERS:,} characters")
     grammar = _grammar(engine)
     try:
-        tokens = grammar.tokenize(sql)
+        tokens = _tokenizer(engine, threading.get_ident()).tokenize(sql)
         if dialect_for(engine).engine == "clickhouse":
             tokens = _without_second_limits(tokens)
         parser = bounded_parser(grammar, _NODES_PER_TOKEN * len(tokens) + _SPARE_NODES)
@@ -89,10 +89,13 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
 
 def _dropped(tokens: list[Token], trees: list[Expr]) -> frozenset[str]:
     """sqlglot drops the arguments that it does not expect, such as a time zone or a limit."""
+    opening = TokenType.L_PAREN
     written = Counter(
-        token.text.lower()
-        for token, following in pairwise(tokens)
-        if token.token_type in _NAMES and following.token_type is not TokenType.L_PAREN
+        [
+            token.text.lower()
+            for token, following in pairwise(tokens)
+            if token.token_type in _NAMES and following.token_type is not opening
+        ]
     )
     kept = Counter(
         [one.name.lower() for tree in trees for one in tree.find_all(*_HOLDERS_OF_NAMES)]
@@ -131,6 +134,12 @@ def _fault(error: ParseError) -> str:
         return TOO_DEEP
     near = error.errors[0].get("highlight") if error.errors else None
     return f"cannot be parsed near {near[:30]!r}" if near else "cannot be parsed"
+
+
+@lru_cache(maxsize=32)
+def _tokenizer(engine: str, thread: int) -> Tokenizer:
+    """It is slow to make, and has state while it works, so each thread keeps its own."""
+    return _grammar(engine).tokenizer()
 
 
 @cache

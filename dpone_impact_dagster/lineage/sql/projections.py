@@ -160,9 +160,9 @@ def _renamed(field: Field, alias: str, choice: Expr) -> str:
 
 def with_unique_names(result: Relation, scope: Scope) -> Relation:
     """What becomes of two columns of one name when the result is read as a table."""
-    names = [field.name.lower() for field in result.fields]
-    if scope.walk.family != "duckdb" or len(set(names)) == len(names):
+    if scope.walk.family != "duckdb" or not result.repeats_a_name:
         return result
+    names = [field.name.lower() for field in result.fields]
     fields = list(result.fields)
     for name in {n for n, count in Counter(names).items() if count > 1} - {UNNAMED, UNLISTED}:
         positions = [at for at, other in enumerate(names) if other == name]

@@ -56,9 +56,11 @@ class Relation(Struct, frozen=True, dict=True):
 
     @cached_property
     def _by_name(self) -> dict[str, list[Field]]:
-        index: dict[str, list[Field]] = {}
-        for field in self.fields:
-            index.setdefault(field.name.lower(), []).append(field)
+        index = {field.name.lower(): [field] for field in self.fields}
+        if len(index) < len(self.fields):
+            index = {}
+            for field in self.fields:
+                index.setdefault(field.name.lower(), []).append(field)
         return index
 
     def named(self, name: str) -> Sequence[Field]:
@@ -68,12 +70,14 @@ class Relation(Struct, frozen=True, dict=True):
 
     def find(self, path: Sequence[str]) -> Sequence[Field]:
         """A column, the struct that a path starts in, or ClickHouse's nested `n.a` and `n.b`."""
+        if len(path) == 1:
+            return self.named(path[0]) or self._renamed_by_engine(path[0])
         for length in range(len(path), 1, -1):
             if found := self.named(".".join(path[:length])):
                 return found
-        if path[1:] and (structs := self.named(path[0])):
+        if structs := self.named(path[0]):
             return [struct.member(path[1:]) for struct in structs]
-        return self.named(path[0]) or self._renamed_by_engine(path[0])
+        return self._renamed_by_engine(path[0])
 
     def _renamed_by_engine(self, name: str) -> Sequence[Field]:
         stem, _, number = name.rpartition("_")
@@ -93,6 +97,10 @@ class Relation(Struct, frozen=True, dict=True):
     @property
     def is_open(self) -> bool:
         return UNLISTED in self._by_name
+
+    @property
+    def repeats_a_name(self) -> bool:
+        return len(self._by_name) < len(self.fields)
 
     @property
     def before(self) -> list[Field]:
@@ -146,7 +154,8 @@ def stored_table(columns: Sequence[str], marks: Iterable[Mark]) -> Relation:
 
 
 def _positions(fields: Sequence[Field], column: str) -> list[int]:
-    alike = [at for at, field in enumerate(fields) if field.name.lower() == column.lower()]
+    lower = column.lower()
+    alike = [at for at, field in enumerate(fields) if field.name.lower() == lower]
     return [at for at in alike if fields[at].name == column] or alike
 
 
@@ -172,11 +181,13 @@ def _harm(fields: list[Field], mark: Mark) -> None:
     taint, column = frozenset({mark}), mark.column.lower()
     names = [field.name.lower() for field in fields]
     whole = _positions(fields, mark.column)
-    whole += [at for at, name in enumerate(names) if name.startswith(f"{column}.")]
-    structs = [at for at, name in enumerate(names) if column.startswith(f"{name}.")]
-    for at, name in enumerate(names):
-        if name.endswith(f".{column}"):
-            fields[at] = fields[at].tainted(taint)
+    structs = []
+    if "." in column or "." in "".join(names):
+        whole += [at for at, name in enumerate(names) if name.startswith(f"{column}.")]
+        structs = [at for at, name in enumerate(names) if column.startswith(f"{name}.")]
+        for at, name in enumerate(names):
+            if name.endswith(f".{column}"):
+                fields[at] = fields[at].tainted(taint)
     if not whole and not structs:
         # The list of columns is out of date, so it cannot be trusted for positions.
         fields += [] if UNLISTED in names else [Field(UNLISTED)]

@@ -52,6 +52,8 @@ def passed_by(
     """Unless it is `reshaped` the table keeps its old columns, and only their values suffer."""
     last_old = max((at for at, field in enumerate(result.fields) if not field.added), default=0)
     for position, field in enumerate(result.fields):
+        if not field.taint:
+            continue
         if field.is_wild:
             yield from _unnamed(field, strangers, reshaped=reshaped)
             continue

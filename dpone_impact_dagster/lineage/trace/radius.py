@@ -34,6 +34,7 @@ from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
+from dpone_impact_dagster.model.waiting import Watcher, long_work
 from dpone_impact_dagster.model.wording import listed, suggestion
 
 # An unknown consumer may be a broken one, so it outranks one that only changes.
@@ -121,9 +122,10 @@ class _Trace:
         for cause, change, name, label in subjects:
             if marks := marks_of(change, label, cause):
                 self._damage.setdefault(name, set()).update(marks)
-        self._spread()
+        with long_work() as tell:
+            self._spread(tell)
 
-    def _spread(self) -> None:
+    def _spread(self, tell: Watcher) -> None:
         """Parents first. Damage only grows, so going round a cycle comes to an end."""
         order, readers = self._downstream.order, self._downstream.readers
         rank = {node.id: position for position, node in enumerate(order)}
@@ -135,6 +137,7 @@ class _Trace:
             position = heapq.heappop(queue)
             waiting.remove(position)
             node = order[position]
+            tell(f"Tracing consumer {position + 1:,} of {len(order):,}")
             names = self._downstream.inputs[node.id]
             inputs = {name: self._damage[name] for name in names if name in self._damage}
             found = Assessment(self._graph, node, inputs, cascading, renames)
