@@ -136,8 +136,8 @@ class Comparison:
 
         base, head = self._sides
         old, new = base.parsed(old_sql), head.parsed(new_sql)
-        if names := old.dropped_names ^ new.dropped_names:
-            raise Unfollowed(f"names {min(names)} where it cannot be followed")
+        if names := old.unread() ^ new.unread():
+            raise Unfollowed(f"has {min(names)!r} where it cannot be followed")
         definitions = base.definition(self._formerly.get(key, key), old), head.definition(key, new)
         changes = Differences(self._subject(key), *definitions, self.head.dialect).changes()
         for change in changes:
@@ -174,7 +174,8 @@ class Comparison:
         if not old:
             return False
         if not (old.sql and new.sql):
-            return not self._has_same_source(old, new)
+            sources = (parent for parent in new.parents if parent not in self.head.nodes)
+            return not (self._has_same_source(old, new) and all(map(self._is_in_place, sources)))
         return old.sql != new.sql or (
             old.raw_code != new.raw_code
             and incremental.blocks_of(old) != incremental.blocks_of(new)

@@ -10,6 +10,7 @@ _Place = tuple[str | None, str | None]
 
 _BY_TARGET = re.compile(r"\btarget\b|\benv_var\b")
 _LAST_PART = r'\.(?:"[^"]*"|`[^`]*`|\[[^\]]*\]|[\w$]+)'
+_UNWRITTEN = Written()
 _NAMING_MACROS = (".generate_schema_name", ".generate_database_name", ".generate_alias_name")
 
 
@@ -42,8 +43,8 @@ def _replace_names(manifest: Manifest, spellings: Mapping[str, str]) -> None:
     prefixes = sorted({name.rpartition(".")[0] for name in spellings}, key=len, reverse=True)
     pattern = re.compile(f"(?:{'|'.join(map(re.escape, prefixes))}){_LAST_PART}")
     for node in manifest.nodes.values():
-        if node.sql:
-            node.compiled_code = pattern.sub(lambda m: spellings.get(m[0], m[0]), node.sql)
+        if sql := node.sql:
+            node.compiled_code = pattern.sub(lambda m: spellings.get(m[0], m[0]), sql)
 
 
 def _respelt(node: Model, sibling: Model | None) -> str | None:
@@ -76,11 +77,13 @@ class _Places:
         for key, old in base.built.items():
             if old.is_ephemeral:
                 continue
-            self._siblings.setdefault(_asked_for(old), old)
-            if (new := head.built.get(key)) and _asked_for(old) == _asked_for(new):
+            asked = _asked_for(old)
+            self._siblings.setdefault(asked, old)
+            if (new := head.built.get(key)) and asked == _asked_for(new):
+                was, now = _place(old), _place(new)
                 # In a tie between staying and going, those that go have moved.
-                votes[_place(old), _asked_for(old)][_place(new)] += 2 + (_place(old) == _place(new))
-                self._pairs.add((_place(old), _place(new)))
+                votes[was, asked][now] += 2 + (was == now)
+                self._pairs.add((was, now))
         self._usual = {group: found.most_common(1)[0][0] for group, found in votes.items()}
         self._is_elsewhere = any(group[0] != usual for group, usual in self._usual.items())
 
@@ -89,20 +92,20 @@ class _Places:
         return self._siblings.get(_asked_for(node)) if self._is_elsewhere else None
 
     def is_same_table(self, key: str, old: Model, new: Model) -> bool:
-        if old.table == new.table:
+        was, now, asked = old.table, new.table, _asked_for(old)
+        if was == now:
             return True
         if key not in self._head.built:
-            return old.table.name == new.table.name and self._is_same_source(old, new)
-        if self._naming_changed or _asked_for(old) != _asked_for(new):
+            return was.name == now.name and self._is_same_source(old, new)
+        if self._naming_changed or asked != _asked_for(new):
             return False
-        if old.table.name != new.table.name:
+        if was.name != now.name:
             # Some projects give their tables a prefix in CI.
-            asked = (_setting(old, "alias"), old.name, old.version)
-            if not self._is_elsewhere or asked != (_setting(new, "alias"), new.name, new.version):
+            if not self._is_elsewhere or _naming_of(old) != _naming_of(new):
                 return False
-            if not new.table.name.endswith(old.table.name):
+            if not now.name.endswith(was.name):
                 return False
-        usual = self._usual.get((_place(old), _asked_for(old)), _place(new))
+        usual = self._usual.get((_place(old), asked), _place(new))
         return _place(new) in (_place(old), usual)
 
     def _is_same_source(self, old: Model, new: Model) -> bool:
@@ -127,12 +130,17 @@ def _place(node: Model) -> _Place:
 
 
 def _asked_for(node: Model) -> tuple[str, ...]:
-    return _setting(node, "database"), _setting(node, "schema")
+    written, rendered = node.unrendered_config or _UNWRITTEN, node.settings
+    return _setting(written.database, rendered.database), _setting(written.schema, rendered.schema)
 
 
-def _setting(node: Model, name: str) -> str:
-    written = getattr(node.unrendered_config or Written(), name)
-    return str(written if follows_target(written) else getattr(node.settings, name))
+def _naming_of(node: Model) -> object:
+    alias = _setting((node.unrendered_config or _UNWRITTEN).alias, node.settings.alias)
+    return alias, node.name, node.version
+
+
+def _setting(written: object, rendered: object) -> str:
+    return str(written if written and follows_target(written) else rendered)
 
 
 def _naming(manifest: Manifest) -> dict[str, str | None]:

@@ -129,7 +129,8 @@ def test_an_edit_that_looks_like_a_refactor_is_a_change(tmp_path, old, new, expe
 def test_a_redefinition_in_a_cte_shows_both_expressions_and_lists_only_its_readers(tmp_path):
     sql = "with c as (select id, customer_id, amount {} as amount, status from {{orders}}) from c"
     found = plan(tmp_path, *(MODELS | {"stg": sql.format(e)} for e in ("* 1", "/ 100")))
-    assert found["subjects"][0]["summary"] == "Redefines stg.amount from amount * 1 to amount / 100"
+    summary = found["subjects"][0]["summary"]
+    assert summary == "Redefines stg.amount from `amount * 1` to `amount / 100`"
     assert effects(found) == {"revenue": "changes"}
 
 
@@ -194,6 +195,8 @@ def test_a_source_that_points_elsewhere_changes_its_readers(tmp_path):
     head["sources"]["source.shop.raw.orders"] |= {"schema": "v2", "relation_name": "db.v2.orders"}
     head["nodes"]["model.shop.stg"]["compiled_code"] = MODELS["stg"].format(orders="db.v2.orders")
     assert effects(plan(tmp_path, MODELS, head)) == {"revenue": "changes", "statuses": "changes"}
+    del head["nodes"]["model.shop.stg"]["compiled_code"]
+    assert kinds(plan(tmp_path, MODELS, head)) == UNKNOWN
 
 
 def test_an_incremental_block_is_compared_whether_or_not_it_was_compiled(tmp_path):

@@ -7,12 +7,12 @@ from sqlglot.errors import ErrorLevel
 from dpone_impact_dagster.dbt.rules import Subject
 from dpone_impact_dagster.dbt.sql.definitions import Definition, Rows, Text, Value, any_of
 from dpone_impact_dagster.dialects import Dialect
-from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.wording import listed
 
 _LONGEST_SHOWN = 300
+_REARRANGED = "takes the same steps in another order, or over rows that are sorted otherwise"
 
 
 class Differences:
@@ -81,7 +81,10 @@ class Differences:
                 )
                 if clauses
             ]
-            detail = " and ".join(said) or "feeds its filters, joins or groups other values"
+            same_text = (clause for key, clause in new.clauses.items() if key not in old.clauses)
+            fed = [f"{noun} {self._shown(text)}" for noun, text in same_text]
+            otherwise = f"gives other values to {listed(fed[:1])}" if fed else _REARRANGED
+            detail = " and ".join(said) or otherwise
             yield self._model.change("change_rows", detail=detail)
 
     def _only(self, one: Rows, other: Rows) -> list[str]:
@@ -101,10 +104,11 @@ class Differences:
         return [self._key(value) for value in (*stars, *definition.nameless)]
 
     def _shown(self, text: Text) -> str:
-        if isinstance(text, Expr):
-            grammar = self._dialect.sqlglot or None
-            text = text.sql(grammar, comments=False, unsupported_level=ErrorLevel.IGNORE)
-        return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 1] + "…"
+        if isinstance(text, str):
+            return text
+        grammar = self._dialect.sqlglot or None
+        sql = text.sql(grammar, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        return f"`{sql}`" if len(sql) <= _LONGEST_SHOWN else f"`{sql[:_LONGEST_SHOWN]}…`"
 
 
 def _named(definition: Definition, other: Definition) -> dict[str, Value]:

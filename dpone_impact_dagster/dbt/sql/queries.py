@@ -37,10 +37,20 @@ class ParsedQuery:
 
     def __init__(self, sql: str, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._tree, self.dropped_names, preamble = parse(sql, dialect.engine)
+        self._tree, self._dropped_names, preamble = parse(sql, dialect.engine)
         if preamble:
             raise Unfollowed("is not a single SELECT")
         self._literals = _literal_arguments(sql, dialect)
+
+    def unread(self) -> set[str]:
+        """The names and literals in the text that no definition accounts for."""
+        # A call that knows its place in the text answers for its own. In sqlglot 28 few do.
+        calls = (one for one in self._tree.find_all(exp.Func) if not isinstance(one, exp.Cast))
+        placed = {call.meta.get("start") for call in calls}
+        loose = (texts for start, texts in self._literals.items() if start not in placed)
+        kept = {one.name.lower() for one in self._tree.find_all(exp.Literal, exp.Var)}
+        dropped = {text for texts in loose for text in texts if text.lower() not in kept}
+        return dropped | self._dropped_names
 
     def definition(
         self, read: Callable[[list[str]], Definition], inlined: Collection[str]
