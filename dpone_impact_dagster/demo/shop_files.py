@@ -50,7 +50,7 @@ def write_shop(folder: Path, say: Callable[[str], None] = lambda _: None) -> Pat
         raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
     _write_conform_migrations(Project.at(shop))
     _fill_targets(Project.at(shop))
-    _run_dbt(shop / "dbt", ["run"], ["docs", "generate"])
+    run_dbt(shop / "dbt", ["run"], ["docs", "generate"])
     marker.write_text("ready")
     return shop
 
@@ -90,10 +90,10 @@ def edit_model(shop: Path, model: str, old: str, new: str) -> None:
     """As a merged pull request would, with the manifest that its deployment compiles."""
     file = shop / "dbt/models/marts" / f"{model}.sql"
     file.write_text(file.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
-    _run_dbt(shop / "dbt", ["compile", "--no-populate-cache"])
+    run_dbt(shop / "dbt", ["compile", "--no-populate-cache"])
 
 
-def _run_dbt(project: Path, *commands: list[str]) -> None:
+def run_dbt(project: Path, *commands: list[str]) -> None:
     program = "from dbt.cli.main import cli; cli()"
     for command in commands:
         done = subprocess.run(

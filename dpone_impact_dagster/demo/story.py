@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dpone_impact_dagster.demo.mending import build_mended, fix_and_rehearse
 from dpone_impact_dagster.demo.shop_files import DAGSTER_HOME, edit_model
 from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.model.errors import ImpactError, InputError
@@ -20,6 +21,7 @@ class _Chapter:
     # A query whose one value tells whether the migration has run, and one that it must not alter.
     done: str
     kept: str
+    breaks_dbt: bool = False
 
 
 def _has_column(table: str, column: str) -> str:
@@ -39,6 +41,7 @@ _RISKY = (
         "warehouse",
         done=_has_column("order_items", "landed_cost"),
         kept="SELECT sum(COLUMNS('.*_cost')) FROM raw.order_items",
+        breaks_dbt=True,
     ),
     _Chapter(
         "003_sort_orders_by_customer",
@@ -93,6 +96,8 @@ class _Story:
         refused = not dagster.run("apply_job", name).is_success
         self._expect(refused, "apply_job, launched by hand, refuses")
         self._expect(not self._ask(chapter, chapter.done), "the table is unchanged")
+        if chapter.breaks_dbt:
+            fix_and_rehearse(self.project.root, name, self.say, self._expect)
         approval = dagster.follow(verdict["approve"], approved_by="finance-analytics")
         self._expect(approval.is_success, "finance-analytics approves through the link")
         self._settle()
@@ -101,6 +106,9 @@ class _Story:
         dagster.run("apply_job", name)
         again = dagster.shown("applied_migration", name)["status"]
         self._expect(again == "already_applied", "a second apply does nothing")
+        if chapter.breaks_dbt:
+            build_mended(self.project.root)
+            self.say("  ok  dbt still builds")
 
     def dbt_change(self) -> None:
         self.say(f"\n{DBT_MODELS}: revenue loses its tax, and keeps its name")
