@@ -75,10 +75,13 @@ class Migrations(ProposalKind):
         snapshot = cache(database.snapshot)
         background = self._backgrounds.of(file, migration, target)
         planned = find_changes(migration, background)
+        is_witnessed = database.transactional and not any(
+            database.runs_alone(statement.sql) for statement in migration.statements
+        )
         live = dataclasses.replace(
             background,
             load_catalogs=lambda: [inventory_of(snapshot(), database.dialect)],
-            reads_stored_code=not database.transactional,
+            reads_stored_code=not is_witnessed,
         )
         found = find_changes(migration, live)
         if all(_is_among(change, proposal.changes) for change in found if change.risks):

@@ -187,6 +187,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     checked_domains: tuple[str, ...] = ()
     routines: tuple[Routine, ...] = ()
     triggers: tuple[Trigger, ...] = ()
+    # The function of each event trigger that a statement with CONCURRENTLY can fire.
+    event_triggers: tuple[TableName, ...] = ()
     rules: tuple[Rule, ...] = ()
     publications: tuple[Publication, ...] = ()
     grants: tuple[Grant, ...] = ()

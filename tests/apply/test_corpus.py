@@ -14,10 +14,11 @@ from tests.needs import SHARED, needs_shared
 
 pytestmark = needs_shared
 
-# The scripts that would change values of the reference data.
+# The scripts that would change values of the reference data, or lose a view and a grant.
 REFUSED = {
     "ch-narrow": "probe.values_changed:analytics.orders.amount",
     "ch-not-null": "probe.nulls:analytics.orders.coupon_code",
+    "pg-swap-and-drop": "cutover.leaves_behind:analytics.orders",
 }
 _EMPTY = {
     "clickhouse": "DROP DATABASE IF EXISTS {} SYNC",

@@ -46,6 +46,7 @@ def test_a_breach_blocks_what_is_downstream_of_the_teams_own_asset(shop):
             "loaded:contract_amount_constraints": True,
             "loaded:contract_primaryKey": True,
             "loaded:contract_words": False,
+            "loaded:drift": True,
         }
         assert run.is_success
         shop.db.run("INSERT INTO shop.orders (id, amount) VALUES (3, -1)")

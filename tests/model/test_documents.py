@@ -56,7 +56,10 @@ def test_bad_yaml_is_refused_with_its_cause(text, cause):
     ("value", "message"),
     [
         ({"dbt_manifets": "x"}, "sources: unknown key 'dbt_manifets'. Did you mean 'dbt_manifest'"),
-        ({"manual": {"consumers": [{"id": "a"}]}}, r"consumers\[0\]: the key 'reads' is required"),
+        (
+            {"manual": {"consumers": [{"id": "a"}]}},
+            r"consumers\[0\]: a needs `reads`, or its `sql`",
+        ),
         ({"manifests": "some"}, "sources.manifests: expected true or false or a list"),
         ({"openlineage": ["a"]}, "sources.openlineage: expected text, found a list"),
     ],

@@ -49,6 +49,10 @@ class Background:
     def _with_code(self) -> Sequence[Inventory]:
         return self._sources if self.reads_stored_code else self._earlier
 
+    @property
+    def event_triggers(self) -> list[TableName]:
+        return [function for catalog in self._catalogs for function in catalog.event_triggers]
+
     def lacks(self, kind: str, name: TableName, *, with_rows: bool = False) -> bool:
         """Whether nothing has the name. Where rows could be lost, it takes a catalog to say so."""
         if not self.is_verified or any(source.may_hold(kind, name) for source in self._sources):

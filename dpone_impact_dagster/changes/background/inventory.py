@@ -73,6 +73,8 @@ class Inventory:
         self.rumours: set[str] = set()
         # The database holds things that did not come from this source.
         self.has_gaps = False
+        # The functions that PostgreSQL runs around a statement with CONCURRENTLY.
+        self.event_triggers: tuple[TableName, ...] = ()
         self._entries: dict[str, list[Known]] = defaultdict(list)
         self._hooks: dict[str, dict[Hook, None]] = defaultdict(dict)
         self._places: set[TableName] = set()

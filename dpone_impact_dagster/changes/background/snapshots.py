@@ -39,6 +39,7 @@ def inventory_of(snapshot: Snapshot, dialect: Dialect) -> Inventory:
         )
         inventory.add(known)
     inventory.hook(hook.renamed(_local) for hook in _hooks(snapshot, dialect))
+    inventory.event_triggers = snapshot.event_triggers
     return inventory
 
 

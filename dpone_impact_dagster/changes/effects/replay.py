@@ -13,12 +13,14 @@ from dpone_impact_dagster.changes.effects.constraints import constraints_within,
 from dpone_impact_dagster.changes.effects.journal import Journal
 from dpone_impact_dagster.changes.effects.objects import ObjectHistory
 from dpone_impact_dagster.changes.effects.reactions import Reactions
-from dpone_impact_dagster.changes.effects.stored_rows import rereadings
+from dpone_impact_dagster.changes.effects.stored_rows import forwards_rows, rereadings
 from dpone_impact_dagster.changes.effects.tables import TableHistory
+from dpone_impact_dagster.changes.parsing.functions import call_of
 from dpone_impact_dagster.changes.parsing.queries import tables_read
 from dpone_impact_dagster.changes.search_path import SearchPath
 from dpone_impact_dagster.changes.steps import MOVES, Step
 from dpone_impact_dagster.changes.timeline import Relation
+from dpone_impact_dagster.changes.transactions import is_concurrent
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.model.tables import TableName, TableShape
 
@@ -73,6 +75,10 @@ class Replay:
         self._reactions.start_statement()
         for action in step.actions:
             self._on_action(action)
+        # Elsewhere, the check before the commit sees what an event trigger does.
+        if self._dialect.engine == "postgres" and is_concurrent(step.sql):
+            for function in self._background.event_triggers:
+                self._reactions.on_code(call_of(function))
         if any(map(_runs_a_query, step.actions)) and _MAY_READ.search(step.sql):
             self._reactions.on_read(sorted(tables_read(step.sql, self._dialect)))
 
@@ -170,7 +176,10 @@ class Replay:
         assert self._tables.timeline.step
         relation.log.append((self._tables.timeline.step, action))
         rule = action.rule if isinstance(action, act.Alteration) else _ROW_RULES.get(type(action))
-        if rule in _LOSES_ROWS and relation.definition and relation.definition.external:
+        if not (made := relation.definition):
+            return
+        is_passed_on = isinstance(action, act.Insert) and forwards_rows(made.engine)
+        if is_passed_on or (rule in _LOSES_ROWS and made.external):
             self.journal.add("overwrite_rows", None)
 
     def _change_known(self, action: act.TableAction, table: TableName, relation: Relation) -> None:

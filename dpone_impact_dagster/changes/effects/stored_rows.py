@@ -14,6 +14,8 @@ from dpone_impact_dagster.model.tables import TableName
 
 # In these, a new row takes the place of an old one with the same key, or cancels it.
 _REPLACING = re.compile(r"\w*(Replacing|Collapsing|Coalescing)MergeTree|EmbeddedRocksDB|KeeperMap")
+# These pass a new row on to another table, which may be of such an engine.
+_FORWARDING = re.compile(r"Buffer|Distributed|Alias")
 _ENUMS = ("ENUM (", "ENUM8 (", "ENUM16 (")
 
 
@@ -34,8 +36,13 @@ def rereadings(
             ):
                 yield act.Alteration(table, "reread_column", action.column)
         case act.Insert():
-            if any(_REPLACING.match(known.engine) for known in background.tables(table)):
+            engines = [known.engine for known in background.tables(table)]
+            if any(_REPLACING.match(engine) or forwards_rows(engine) for engine in engines):
                 yield act.Alteration(table, "overwrite_rows")
+
+
+def forwards_rows(engine: str | None) -> bool:
+    return bool(engine and _FORWARDING.match(engine))
 
 
 def _relabels(old: str, new: str, dialect: Dialect) -> bool:

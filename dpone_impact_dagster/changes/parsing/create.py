@@ -10,6 +10,7 @@ from dpone_impact_dagster.changes.actions import (
     CreateTable,
     RelationKind,
 )
+from dpone_impact_dagster.changes.parsing import built_ins
 from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
 from dpone_impact_dagster.changes.parsing.definitions import (
     column_definition,
@@ -28,6 +29,7 @@ from dpone_impact_dagster.changes.parsing.objects import (
 )
 from dpone_impact_dagster.changes.parsing.routines import create_guard, with_body
 from dpone_impact_dagster.changes.parsing.writes import QUERIES, effects_within
+from dpone_impact_dagster.model.tables import TableName
 
 _TEMPORARY = {"TEMPORARY", "TEMP", "VOLATILE"}
 _MODIFIERS = (
@@ -80,6 +82,8 @@ def _object(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iterat
         created = named_change("alter_object", cursor, word, "replace")
     else:
         created = named_change("create_object", cursor, word, "create")
+    if word == "MACRO" and not temporary and _hides_a_built_in(created.name):
+        created = structs.replace(created, rule="alter_object")
     if word in ROUTINES:
         yield with_body(created, cursor)
         return
@@ -92,6 +96,11 @@ def _object(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iterat
         yield from effects_within(cursor.after("DEFAULT").until("CHECK", "CONSTRAINT"))
         yield from effects_within(cursor.after("CHECK"))
     cursor.skip()
+
+
+def _hides_a_built_in(macro: TableName | None) -> bool:
+    """DuckDB then calls it wherever a query names the built-in. Most have PostgreSQL's names."""
+    return bool(macro and macro.schema in ("", "main") and macro.name in built_ins.IN_CATALOG)
 
 
 def _relation(cursor: Cursor, word: str, replace: bool, temporary: bool) -> Iterator[Action]:

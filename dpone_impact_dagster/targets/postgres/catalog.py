@@ -103,6 +103,7 @@ class _Catalog:
             checked_domains=tuple(name for (name,) in self._query(queries.CHECKED_DOMAINS)),
             routines=tuple(self._routines()),
             triggers=tuple(self._triggers()),
+            event_triggers=tuple(self._named(*row) for row in self._query(queries.EVENT_TRIGGERS)),
             rules=tuple(
                 Rule(name=name, table=table, event=_RULE_EVENTS[event], definition=definition)
                 for table, name, event, definition in self._by_table(queries.RULES)

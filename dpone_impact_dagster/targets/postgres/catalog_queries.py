@@ -82,6 +82,15 @@ TRIGGERS = f"""
     FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid JOIN pg_namespace n ON n.oid = pronamespace
     WHERE (NOT tgisinternal OR {_OURS}) AND tgrelid IN {_OIDS} ORDER BY tgname
 """
+# An extension's trigger in C, such as pgaudit's, is part of the engine that its owner chose.
+EVENT_TRIGGERS = """
+    SELECT DISTINCT nspname, proname
+    FROM pg_event_trigger JOIN pg_proc p ON p.oid = evtfoid
+    JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
+    WHERE evtenabled <> 'D' AND lanname <> 'c' AND (evttags IS NULL
+          OR evttags && ARRAY['CREATE INDEX', 'DROP INDEX', 'REINDEX', 'ALTER TABLE'])
+    ORDER BY 1, 2
+"""
 NOT_NULL_CHECKS = f"""
     SELECT r.oid, conname, attname, convalidated
     FROM ({RELATIONS}) r JOIN pg_constraint ON conrelid = r.oid
