@@ -69,6 +69,14 @@ def test_the_row_hash_sees_values_beside_a_null(any_db):
     assert len(set(hashes)) == len(rows)
 
 
+def test_the_sum_of_row_hashes_is_exact(any_db):
+    with any_db.open() as target:
+        rows = " UNION ALL ".join(f"SELECT {number} AS n" for number in range(9))
+        each = target.query(f"SELECT {target.row_hash(['n'])} FROM ({rows}) AS numbers")
+        [(total,)] = target.query(f"SELECT sum({target.row_hash(['n'])}) FROM ({rows}) AS numbers")
+    assert int(total) == sum(int(one) for (one,) in each)
+
+
 def test_a_statement_stops_at_its_timeout(any_db):
     endless = {
         "duckdb": "SELECT sum(hash(range)) FROM range(100000000000)",

@@ -135,7 +135,7 @@ class Cutover:
 
     def _overtaken(self, seen: events.Witnessed) -> bool:
         first = self._seen_before(self._fill)
-        return first is not None and first.digest != seen.digest and not self._alters_source
+        return first is not None and not (first.digest.matches(seen.digest) or self._alters_source)
 
     def _compare(self, seen: events.Witnessed) -> None:
         rebuild, step = self.rebuild, self.rebuild.cutover
@@ -219,7 +219,7 @@ class Cutover:
             return
         blocks = state.blocks if state else {}
         only_expired = shape.ttl and all(n <= compared.blocks.get(p, -1) for p, n in blocks.items())
-        if only_expired or digest_of(target, retired, shape) == compared.digest:
+        if only_expired or digest_of(target, retired, shape).matches(compared.digest):
             return
         self._check_nothing_left(step, retired, self.comparison(step))
 

@@ -1,5 +1,6 @@
 """What the ledger can record. This is a stored format: see docs/apply.md."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -61,6 +62,13 @@ class Failed(_Event, frozen=True, tag="failed"):
 class Digest(Struct, frozen=True):
     rows: int
     checksum: str
+
+    def matches(self, other: "Digest") -> bool:
+        """The first release kept DuckDB's checksum as a double, good to a dozen digits."""
+        sums = (self.checksum, other.checksum)
+        if any("." in one or "e" in one for one in sums):
+            return self.rows == other.rows and math.isclose(*map(float, sums), rel_tol=1e-11)
+        return self == other
 
 
 class Witnessed(_Event, frozen=True, tag="witnessed"):

@@ -22,6 +22,7 @@ class _Succession(NamedTuple):
     new: TableName | None
     # The step that takes the name from the old one.
     vacated: Step
+    # The old table lives on under another name. One that is dropped leaves nothing behind.
     by_rename: bool
 
 
@@ -64,7 +65,7 @@ def _successions(steps: Sequence[Step], catalog: Snapshot) -> list[_Succession]:
                     found.pop(old, None)
                 else:
                     new = next(iter(moved), None)
-                    found[old] = _Succession(old, action.table, new, vacated, renames or renamed)
+                    found[old] = _Succession(old, action.table, new, vacated, renamed)
             places.follow(step, action)
     return list(found.values())
 

@@ -140,7 +140,9 @@ class DuckDBTarget(Target):
         return None
 
     def row_hash(self, expressions: Sequence[str]) -> str:
-        return f"md5_number(CAST(row({', '.join(expressions)}) AS VARCHAR)) >> 64"
+        digest = f"md5_number(CAST(row({', '.join(expressions)}) AS VARCHAR))"
+        # Unsigned, its sum would be a double, which depends on the order of the rows.
+        return f"CAST({digest} >> 64 AS HUGEINT)"
 
     def activity(self) -> str | None:
         percent = self._session.query_progress()
