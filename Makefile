@@ -1,5 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# `make UV=uv` installs with uv, which is several times quicker than pip.
+pip_install = $(if $(UV),$(UV) pip install --python $(1)/bin/python,$(1)/bin/python -m pip install) --quiet
+# Three workers for two cores, since some tests mostly wait for a server.
+IN_PARALLEL := --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# It runs Dagster's daemon, its UI and Chromium, and needs both cores to itself.
+UI_TEST := tests/demo/test_in_chromium.py
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
@@ -11,7 +17,7 @@ install: .venv/installed .tools/dpone/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(call pip_install,.venv) --editable '.[dev]'
 	$(BIN)/python -m compileall -q dpone_impact_dagster
 	touch $@
 
@@ -21,7 +27,7 @@ install: .venv/installed .tools/dpone/installed
 	mkdir -p .tools/dpone
 	for python in $(PYTHON) python3.12 python3.11; do \
 		$$python -c 'import sys; sys.exit(sys.version_info >= (3, 13))' 2>/dev/null || continue; \
-		$$python -m venv .tools/dpone && .tools/dpone/bin/pip install --quiet dpone==0.88.0; \
+		$$python -m venv .tools/dpone && $(call pip_install,.tools/dpone) dpone==0.88.0; \
 		exit; \
 	done
 	touch $@
@@ -47,10 +53,11 @@ demo: .venv/installed
 	$(BIN)/dpone-impact demo .demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest $(IN_PARALLEL) --ignore $(UI_TEST)
+	$(BIN)/pytest $(UI_TEST)
 
 test-oldest: .tools/oldest/installed .tools/dpone/installed
-	.tools/oldest/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.tools/oldest/bin/pytest $(IN_PARALLEL) --ignore $(UI_TEST)
 
 # What differs most between versions: sqlglot's trees, typer's flags and Dagster's definitions.
 test-oldest-quick: .tools/oldest/installed

@@ -1,6 +1,7 @@
 """A code location for a test's project, on a real Dagster instance."""
 
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 import dagster as dg
@@ -9,6 +10,7 @@ from dagster._core.workspace.load_target import PythonFileTarget
 from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
 
 from dpone_impact_dagster.orchestration.stepper import Stepper
+from tests.engines import memory_folder
 from tests.shop import write
 
 HEADER = """
@@ -20,9 +22,26 @@ HERE = Path(__file__).parent
 
 
 @contextmanager
+def quick_instance(**settings):
+    """By default each run makes a database and each step four processes, which outweighs both."""
+    with TemporaryDirectory(dir=memory_folder()) as folder:
+        settings["compute_logs"] = {
+            "module": "dagster._core.storage.noop_compute_log_manager",
+            "class": "NoOpComputeLogManager",
+        }
+        settings["event_log_storage"] = {
+            "module": "dagster._core.storage.event_log",
+            "class": "ConsolidatedSqliteEventLogStorage",
+            "config": {"base_dir": folder},
+        }
+        with dg.instance_for_test(settings, temp_dir=folder) as instance:
+            yield instance
+
+
+@contextmanager
 def located(shop, source="defs = build_definitions(HERE)"):
     file = write(shop.root / "location.py", HEADER + dedent(source))
-    with dg.instance_for_test() as instance:
+    with quick_instance() as instance:
         yield Stepper(file, instance)
 
 
@@ -41,7 +60,7 @@ def queued(shop, partition="drop"):
     }
     target = PythonFileTarget(str(file), "defs", str(shop.root), "shop")
     with (
-        dg.instance_for_test(settings) as instance,
+        quick_instance(**settings) as instance,
         create_test_daemon_workspace_context(target, instance) as process,
     ):
         stepper, workspace, waiting = Stepper(file, instance), process.create_request_context(), []

@@ -8,3 +8,7 @@ run_coordinator:
   config:
     max_concurrent_runs: 3
     dequeue_interval_seconds: 1
+# Capturing each step's output takes longer than the steps do. It goes to dagster.log instead.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
