@@ -75,7 +75,7 @@ def message(
         ],
         # Ahead of the rest, because some services cut a long message short.
         _how_to_answer(briefing.choices, is_open=event in ("planned", "emergency")),
-        ["It also reaches:", *rest] if rest else [],
+        [_plain(f"The rest of those of {owner}:"), *rest] if rest else [],
         [f"Plan {short(plan.impact_plan_id)}"],
     ]
     return Message(_plain(title), "\n\n".join("\n".join(lines) for lines in paragraphs if lines))

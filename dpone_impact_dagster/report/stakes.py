@@ -48,7 +48,8 @@ def stakes(plan: Plan, paths: Paths | None = None) -> list[Stake]:
         if isinstance(entry, Consumer) and entry.place:
             why += f", at {entry.place}"
         if effect in ("changes", "unknown") and (broken := paths.broken_before(entry)):
-            why += f"; it stops refreshing while {short_name(broken)} is broken"
+            cause = f"the change breaks {short_name(broken)}"
+            why += f"; {cause}, so it stops refreshing until that is mended"
         return Stake(
             entry=entry,
             effect=effect,
