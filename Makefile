@@ -11,7 +11,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 export DO_NOT_TRACK := 1
 
-.PHONY: install demo test test-oldest test-oldest-quick test-cluster lint
+.PHONY: install demo test test-ui test-oldest test-oldest-quick test-cluster lint
 
 install: .venv/installed .tools/dpone/installed
 
@@ -54,6 +54,8 @@ demo: .venv/installed
 
 test: install
 	$(BIN)/pytest $(IN_PARALLEL) --ignore $(UI_TEST)
+
+test-ui: install
 	$(BIN)/pytest $(UI_TEST)
 
 test-oldest: .tools/oldest/installed .tools/dpone/installed
