@@ -53,7 +53,7 @@ class Planner:
             migration, self._project.relative(proposal.file.path)
         )
         fresh = replace(fresh, recommendations=fresh.recommendations + advice)
-        plan = plan_to_resume(started, fresh) if started else fresh
+        plan = plan_to_resume(started, fresh, migration) if started else fresh
         return with_lock_advice(plan, proposal, graph.catalog)
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:

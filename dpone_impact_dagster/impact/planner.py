@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster.changes.actions import CreateTrigger
+from dpone_impact_dagster.changes.steps import migration_steps
 from dpone_impact_dagster.impact.plan import (
     SEVERITIES,
     Dataset,
@@ -99,12 +101,23 @@ def build_plan(
     return replace(plan, impact_plan_id=plan.content_id())
 
 
-def plan_to_resume(started: Plan, fresh: Plan) -> Plan:
+def _own_triggers(migration: Migration, consumers: Sequence[Consumer]) -> set[str]:
+    """A trigger that its first steps made is part of what was approved, and no new consumer."""
+    endings = tuple(
+        f".{made.table.name}.{(made.detail or '').removeprefix('trigger ')}"
+        for step in migration_steps(migration)
+        for made in step.each(CreateTrigger)
+    )
+    return {c.id for c in consumers if c.node_type == "trigger" and c.id.endswith(endings)}
+
+
+def plan_to_resume(started: Plan, fresh: Plan, migration: Migration) -> Plan:
     """A started migration keeps its plan, because its own first steps may have moved the graph.
 
     Only a new consumer or a new policy calls for the fresh one. What it shows is today's.
     """
     known = {consumer.id for consumer in started.consumers_in_id}
+    known |= _own_triggers(migration, fresh.impacted_consumers)
     if (
         (started.pack_id, started.statements, started.projection)
         != (fresh.pack_id, fresh.statements, fresh.projection)
