@@ -105,6 +105,15 @@ class Executor(ABC):
         if outcome.status != "already_applied" or self.stage != outcome.stage:
             self.history.add_result(outcome)
 
+    def apply_without_sql(self, request: Request, authorize: Authorize) -> Outcome:
+        """For a proposal that takes effect once `keep` has stored its result."""
+        if self.stage.finished or self.proposal.is_past:
+            return self.outcome("already_applied")
+        authorization = authorize()
+        if request.execute:
+            return self.outcome("applied", Stage.APPLIED).under(authorization)
+        return self.outcome("dry_run").under(authorization)
+
     def outcome(
         self, status: OutcomeStatus, stage: Stage | None = None, blockers: Sequence[Finding] = ()
     ) -> Outcome:

@@ -3,7 +3,7 @@
 from dpone_impact_dagster.gate.contracts.registry import ContractProposal
 from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.model.errors import Refusal
-from dpone_impact_dagster.model.execution import CommitJudge, Outcome, Stage
+from dpone_impact_dagster.model.execution import CommitJudge, Outcome
 from dpone_impact_dagster.model.findings import Code
 
 
@@ -11,12 +11,7 @@ class ContractExecutor(Executor):
     proposal: ContractProposal
 
     def apply(self, request: Request, authorize: Authorize) -> Outcome:
-        if self.stage.finished or self.proposal.is_past:
-            return self.outcome("already_applied")
-        authorization = authorize()
-        if request.execute:
-            return self.outcome("applied", Stage.APPLIED).under(authorization)
-        return self.outcome("dry_run").under(authorization)
+        return self.apply_without_sql(request, authorize)
 
     def roll_back(
         self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool

@@ -5,7 +5,7 @@ from dpone_impact_dagster.gate.dbt_deployment import Deployed
 from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.model.errors import InputError
-from dpone_impact_dagster.model.execution import CommitJudge, Outcome, Stage
+from dpone_impact_dagster.model.execution import CommitJudge, Outcome
 
 
 class DeployedProposal(Proposal, frozen=True, kw_only=True):
@@ -16,12 +16,7 @@ class DbtExecutor(Executor):
     def apply(self, request: Request, authorize: Authorize) -> Outcome:
         if not isinstance(self.proposal, DeployedProposal):
             raise InputError(f"{self.migration.name} is not deployed. Merge it, and deploy it.")
-        if self.stage.finished or self.proposal.is_past:
-            return self.outcome("already_applied")
-        authorization = authorize()
-        if request.execute:
-            return self.outcome("applied", Stage.APPLIED).under(authorization)
-        return self.outcome("dry_run").under(authorization)
+        return self.apply_without_sql(request, authorize)
 
     def roll_back(
         self, by: str, authorize: AuthorizeRollback, judge: CommitJudge, *, execute: bool
