@@ -194,6 +194,10 @@ class DropTrigger(Alteration, frozen=True):
     pass
 
 
+class Optimize(Alteration, frozen=True):
+    """Merges a table's parts, which on ClickHouse also applies its TTL."""
+
+
 class Refresh(Alteration, frozen=True):
     """Runs the query of a materialized view again."""
 

@@ -30,11 +30,14 @@ class Backgrounds:
         # For each target, the history's revision at which its snapshots were read.
         self._catalogs: dict[str, tuple[int, list[Inventory]]] = {}
 
-    def of(self, file: MigrationFile, migration: Migration, target: ProjectTarget) -> Background:
+    def earlier_files(self, target: ProjectTarget) -> EarlierFiles:
         key = target.name, target.type
         if key not in self._earlier:
             self._earlier[key] = EarlierFiles(self._project, *key)
-        earlier = self._earlier[key]
+        return self._earlier[key]
+
+    def of(self, file: MigrationFile, migration: Migration, target: ProjectTarget) -> Background:
+        earlier = self.earlier_files(target)
         is_ours = target.apply != "external" and target.type in INSPECTED_ENGINES
         return Background(
             load_earlier=lambda: [earlier.before(file)],

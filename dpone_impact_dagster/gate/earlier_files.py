@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from dpone_impact_dagster.changes.background import Inventory
 from dpone_impact_dagster.changes.background.following import follow_migration
 from dpone_impact_dagster.changes.formats.files import SortKey, script_text
 from dpone_impact_dagster.dialects import dialect_for, engine_named
+from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.migration import Migration
@@ -64,6 +66,17 @@ class EarlierFiles:
             self._follow(self._glances[name], naming)
         return self._glances[name]
 
+    def backfilling(self, file: MigrationFile, dropped: Iterable[Change]) -> list[Migration]:
+        """All that name a table, if one of them may have read its dropped column in an UPDATE."""
+        earlier, tables = self._files[: self._count_before(file)], set()
+        for change in dropped:
+            if change.table and change.column:
+                words = ("update", change.table.name.casefold(), change.column.casefold())
+                if any(all(word in self._text(other) for word in words) for other in earlier):
+                    tables.add(change.table.name.casefold())
+        naming = (other for other in earlier if any(name in self._text(other) for name in tables))
+        return [m for m in map(self._migration, naming) if m and m.engine == self._engine]
+
     @cached_property
     def _files(self) -> list[MigrationFile]:
         files = self._project.migrations().values() if self._project.declared else ()
@@ -81,12 +94,15 @@ class EarlierFiles:
 
     def _follow(self, inventory: Inventory, files: list[MigrationFile]) -> None:
         for file in files:
-            if file not in self._migrations:
-                self._migrations[file] = self._read(file)
-            if (migration := self._migrations[file]) is None:
+            if (migration := self._migration(file)) is None:
                 inventory.has_gaps = True
             elif migration.engine == self._engine:
                 follow_migration(inventory, migration)
+
+    def _migration(self, file: MigrationFile) -> Migration | None:
+        if file not in self._migrations:
+            self._migrations[file] = self._read(file)
+        return self._migrations[file]
 
     def _read(self, file: MigrationFile) -> Migration | None:
         # The SQL of a revision could be had only by running its tool.

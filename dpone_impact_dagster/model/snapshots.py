@@ -58,6 +58,8 @@ class Relation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replica_identity: Literal["default", "index", "full", "nothing"] = "default"
     # The functions, other than the engine's own, that its defaults, checks and indexes call.
     calls: tuple[TableName, ...] = ()
+    # On ClickHouse: it or one of its columns has a TTL.
+    has_ttl: bool = False
 
 
 class TableSize(Struct, frozen=True, kw_only=True, omit_defaults=True):

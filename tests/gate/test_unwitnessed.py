@@ -47,3 +47,18 @@ def test_an_insert_through_a_buffer_needs_an_approval(clickhouse_db, tmp_path, i
 def test_a_macro_that_hides_a_built_in_is_breaking(name, risks):
     script = parse_script(f"CREATE MACRO {name}(x, n) AS floor(x)", "macro", "duckdb")
     assert risks_of(find_changes(script)) == risks
+
+
+@pytest.mark.parametrize(
+    ("ttl", "code"), [("MODIFY TTL day + INTERVAL 1 YEAR", 2), ("MODIFY COMMENT ' TTL '", 0)]
+)
+def test_optimize_needs_an_approval_where_it_would_apply_a_ttl(clickhouse_db, tmp_path, ttl, code):
+    clickhouse_db.run(
+        "CREATE TABLE visits (day Date) ENGINE = MergeTree ORDER BY day",
+        "INSERT INTO visits VALUES ('2001-01-01')",
+        f"ALTER TABLE visits {ttl} SETTINGS materialize_ttl_after_modify = 0",
+    )
+    shop = Shop(tmp_path / "shop", clickhouse_db)
+    shop.migration("merge", "OPTIMIZE TABLE visits FINAL;")
+    assert shop.cli("apply", "merge", "--execute").code == code
+    assert clickhouse_db.rows("SELECT count() FROM visits") == [(1,)]

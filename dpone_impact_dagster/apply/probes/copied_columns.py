@@ -46,15 +46,22 @@ class CopiedColumn:
     overwritten: frozenset[str] = frozenset()
 
 
-def copies_of(column: str, table: TableName, earlier: Sequence[Step]) -> list[CopiedColumn]:
-    """The columns that the steps filled from `column`, followed through their renames."""
-    if not any(map(_updates_in, earlier)):
+def copies_of(
+    column: str, table: TableName, earlier: Sequence[Step], older: Sequence[Step] = ()
+) -> list[CopiedColumn]:
+    """The columns that were filled from `column`, followed through their renames.
+
+    `earlier` are the migration's own steps, and `older` those of the files before it.
+    """
+    if any(map(_updates_in, earlier)):
+        copies = _History.of(table, earlier).readers(column)
+        if copies := copies or list(_unread_copies(column, table, earlier)):
+            return copies
+    if not older:
         return []
-    history = _History(earlier[0].dialect)
-    for step, action in Timeline.of(earlier).get(table).log:
-        history.follow(step, action)
-    copies = history.readers(column)
-    return copies or list(_unread_copies(column, table, earlier))
+    # In an old file, a column that only chose the rows was not being moved.
+    history = _History.of(table, [*older, *earlier])
+    return [copy for copy in history.readers(column) if history.reads(copy.latest, column)]
 
 
 def _updates_in(step: Step) -> list[act.Update]:
@@ -87,6 +94,13 @@ class _History:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
         self.copies: dict[str, CopiedColumn] = {}
+
+    @classmethod
+    def of(cls, table: TableName, steps: Sequence[Step]) -> "_History":
+        history = cls(steps[0].dialect)
+        for step, action in Timeline.of(steps).get(table).log:
+            history.follow(step, action)
+        return history
 
     def follow(self, step: Step, action: act.TableAction) -> None:
         match action:

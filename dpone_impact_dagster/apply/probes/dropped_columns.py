@@ -15,13 +15,13 @@ from dpone_impact_dagster.targets.casts import Cast
 
 
 def probe_drops(
-    target: Target, prober: Prober, step: Step, steps: Sequence[Step]
+    target: Target, prober: Prober, step: Step, steps: Sequence[Step], older: Sequence[Step]
 ) -> Iterator[Finding]:
     """In the step's transaction this takes the drop's lock first, so that no write slips by."""
     for drop in step.each(act.DropColumn):
         table = step.full(drop.table)
         earlier = [other for other in steps if other.number < step.number]
-        if not (copies := copies_of(drop.column, table, earlier)):
+        if not (copies := copies_of(drop.column, table, earlier, older)):
             continue
         target.hold_writers(table)
         columns = target.dialect.columns_of(target.shape(table))

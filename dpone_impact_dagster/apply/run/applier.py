@@ -46,16 +46,18 @@ def apply_migration(
     execute: bool = False,
     on_step: Listener | None = None,
     judge: CommitJudge | None = None,
+    forerunners: Sequence[Migration] = (),
 ) -> Outcome:
     """Run what is left of the migration, or only `phase`.
 
     `authorize` is called under the lock, and whatever it raises passes through, as does the
     `Refusal` for a lock that is held. Without `execute` nothing is locked or written. `judge`
-    is asked before each commit.
+    is asked before each commit. `forerunners` may have backfilled a column that it drops.
     """
     migration.check_phase(phase)
     with locked(target, migration, execute):
-        return _Apply(target, migration, phase, on_step, judge).run(authorize, execute)
+        attempt = _Apply(target, migration, phase, on_step, judge, forerunners)
+        return attempt.run(authorize, execute)
 
 
 def preview(migration: Migration, *, phase: str | None = None) -> Outcome:
@@ -106,9 +108,10 @@ class _Apply:
         phase: str | None,
         listener: Listener | None,
         judge: CommitJudge | None,
+        forerunners: Sequence[Migration],
     ) -> None:
         self._target, self._migration, self._phase = target, migration, phase
-        self._listener, self._judge = listener, judge
+        self._listener, self._judge, self._forerunners = listener, judge, forerunners
         self._ledger = Ledger(target, migration)
         self._authorization: Authorization | None = self._ledger.state.authorization
         self._executed: set[int] = set()
@@ -147,7 +150,9 @@ class _Apply:
         if unwritten and all(step.validates or step.number in recorded.done for step in steps):
             return "nothing_to_apply"
         phases = self._phases(authorization, steps)
-        guard = Guard(target, ledger, migration, steps, authorization.accept_loss)
+        guard = Guard(
+            target, ledger, migration, steps, authorization.accept_loss, self._forerunners
+        )
         runner = Runner(target, ledger, guard, self._listener, self._judge)
         try:
             coming = [s for s in steps if s.phase in phases and s.number not in recorded.done]

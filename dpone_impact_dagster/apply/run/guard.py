@@ -17,7 +17,7 @@ from dpone_impact_dagster.apply.probes.prober import Prober, probed_columns
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.apply.run.validations import Check
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.steps import Step, words_in
+from dpone_impact_dagster.changes.steps import Step, migration_steps, words_in
 from dpone_impact_dagster.changes.timeline import Relation, Timeline
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
@@ -35,9 +35,12 @@ class Guard:
         migration: Migration,
         steps: Sequence[Step],
         accept_loss: Collection[str] = (),
+        forerunners: Sequence[Migration] = (),
     ) -> None:
+        """`forerunners` are earlier migrations that may have backfilled what this one drops."""
         self._target, self._ledger, self._pack, self.steps = target, ledger, migration.pack, steps
         self._prober = Prober(target, accept_loss, steps)
+        self._older = [s for other in forerunners for s in migration_steps(other, target.home())]
         self._timeline = Timeline.of(steps)
         self.cutovers = [
             Cutover(target, ledger, steps, rebuild, self._prober, of_pack=bool(self._pack))
@@ -168,7 +171,7 @@ class Guard:
         return bool(skipped)
 
     def _left_behind(self, step: Step) -> Iterator[Finding]:
-        return probe_drops(self._target, self._prober, step, self.steps)
+        return probe_drops(self._target, self._prober, step, self.steps, self._older)
 
     def _excuse(self, cutover: Cutover, check: Check) -> str | None:
         """dpone's stock validations also fail on some copies that are faithful."""

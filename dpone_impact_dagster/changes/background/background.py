@@ -66,6 +66,9 @@ class Background:
     def knows(self, tables: Iterable[TableName]) -> bool:
         return all(any(s.may_hold(RELATION, table) for s in self._sources) for table in tables)
 
+    def has(self, kind: str, name: TableName) -> bool:
+        return any(source.named(kind, name) for source in self._sources)
+
     def lacks_column(self, name: TableName, column: str) -> bool:
         if not self.is_verified or self.runs_again:
             return False

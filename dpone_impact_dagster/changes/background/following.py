@@ -146,6 +146,7 @@ class Follower:
             name,
             holds_rows=action.kind not in ("view", "dictionary") and not action.feeds,
             engine=action.engine or "",
+            has_ttl=bool(action.ttl),
             columns={column.name: column.type for column in action.columns},
             lists_columns=bool(action.columns and not derived),
             keys={column.name for column in action.columns if column.unique},
@@ -183,6 +184,8 @@ class Follower:
                 for names in (table.added, table.keys):
                     names |= {action.to} if action.column in names else set()
                 self._forget_column(table, action.column)
+            case act.Alteration(rule="expire_rows" | "expire_column"):
+                table.has_ttl = True
             case act.DropColumn():
                 self._forget_column(table, action.column)
             case act.AddConstraint(kind="foreign key"):

@@ -27,6 +27,7 @@ class KnownTable(Known):
     # False only of a view that is known to store nothing itself.
     holds_rows: bool = True
     engine: str = ""
+    has_ttl: bool = False
     # Each column's type, or an empty string. With `lists_columns`, it has no others.
     columns: dict[str, str] = field(default_factory=dict)
     lists_columns: bool = False

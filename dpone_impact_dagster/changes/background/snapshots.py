@@ -63,6 +63,7 @@ def _tables(snapshot: Snapshot, dialect: Dialect) -> Iterator[KnownTable]:
             entry.table,
             holds_rows=entry.table not in storing_nothing,
             engine=relation.kind if relation else "",
+            has_ttl=bool(relation and relation.has_ttl),
             columns={dialect.fold_column(c, quoted=True): types.get(c, "") for c in entry.columns},
             lists_columns=True,
         )

@@ -38,6 +38,8 @@ class ObjectHistory:
         is_new = action.verb == "replace" and action.kind == "function" and self._is_absent(action)
         if is_new:
             journal.add("create_object", None, detail=subject)
+        elif self._takes_calls(action):
+            journal.add("alter_object", None, detail=subject)
         elif action.cascade or subject not in self._made:
             entry = journal.add(action.rule, None, detail=subject)
             is_idle = (action.verb, action.rule) == ("drop if exists", "drop_object")
@@ -56,6 +58,12 @@ class ObjectHistory:
             not self._own.may_hold(action.kind, name) and self._background.lacks(action.kind, name)
             for name in self._path.candidates(action.name)
         )
+
+    def _takes_calls(self, action: act.ObjectChange) -> bool:
+        """A new overload can take the calls of an older function, or make them ambiguous."""
+        if not (isinstance(action, act.CreateRoutine) and action.name and action.verb == "create"):
+            return False
+        return self._background.has(action.kind, self._path.qualify(action.name))
 
     def _overloads(self, action: act.ObjectChange) -> Iterator[act.Action]:
         """One with a built-in's name runs where no call of it is seen, so it counts as run."""

@@ -35,6 +35,8 @@ def rereadings(
                 _relabels(type_, action.type, dialect) for type_ in old if type_
             ):
                 yield act.Alteration(table, "reread_column", action.column)
+        case act.Optimize() if any(known.has_ttl for known in background.tables(table)):
+            yield act.Alteration(table, "expire_rows", detail="its TTL")
         case act.Insert():
             engines = [known.engine for known in background.tables(table)]
             if any(_REPLACING.match(engine) or forwards_rows(engine) for engine in engines):

@@ -35,7 +35,7 @@ from dpone_impact_dagster.model.tables import TableName
 # Clauses that their first words settle: a rule, what it is about, and the words.
 _Clauses = list[tuple[str, str | None, str]]
 _EVERYWHERE: _Clauses = [
-    ("tune_table", "owner", "OWNER TO"),
+    ("restrict_access", "a new owner", "OWNER TO"),
     ("tune_table", "comment", "COMMENT, MODIFY COMMENT"),
     ("tune_table", "constraints", "RENAME CONSTRAINT, VALIDATE CONSTRAINT"),
     ("tune_table", "storage", "SET TABLESPACE, SET LOGGED, SET ACCESS METHOD, SET WITHOUT"),

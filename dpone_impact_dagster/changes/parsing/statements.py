@@ -8,6 +8,7 @@ from dpone_impact_dagster.changes.actions import (
     Condition,
     Insert,
     ObjectChange,
+    Optimize,
     Query,
     Refresh,
     RenameColumn,
@@ -132,7 +133,7 @@ def _optimize(cursor: Cursor) -> Iterator[Action]:
     if cursor.holds("DEDUPLICATE", "CLEANUP"):
         yield Alteration(table, "delete_rows")
     else:
-        yield Alteration(table, "tune_table", detail="storage")
+        yield Optimize(table, "tune_table", detail="storage")
     cursor.skip()
 
 

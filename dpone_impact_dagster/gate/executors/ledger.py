@@ -6,7 +6,10 @@ from functools import partial
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.conform.increments import backfill_counts
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.gate.earlier_files import EarlierFiles
 from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
+from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.model.blast_radius import Derivation
 from dpone_impact_dagster.model.errors import ImpactError, InputError
 from dpone_impact_dagster.model.execution import (
@@ -19,10 +22,17 @@ from dpone_impact_dagster.model.execution import (
 )
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.connections import connect
+from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target
 
 
 class LedgerExecutor(Executor):
+    def __init__(
+        self, project: Project, history: History, proposal: Proposal, earlier: EarlierFiles
+    ) -> None:
+        super().__init__(project, history, proposal)
+        self._earlier = earlier
+
     def apply(self, request: Request, authorize: Authorize) -> Outcome:
         migration = self.migration
         if self.proposal.target.connection is None:
@@ -30,6 +40,7 @@ class LedgerExecutor(Executor):
             authorization = authorize(starts=False)
             if not request.execute:
                 return apply.preview(migration, phase=request.phase).under(authorization)
+        dropped = [change for change in self.proposal.changes if change.kind == "drop_column"]
         with self._connect(read_only=not request.execute) as target:
 
             def under_lock(progress: Progress) -> Authorization:
@@ -45,6 +56,7 @@ class LedgerExecutor(Executor):
                 execute=request.execute,
                 on_step=request.on_step,
                 judge=request.judge,
+                forerunners=self._earlier.backfilling(self.proposal.file, dropped),
             )
             if outcome.status == "applied":
                 # The migration is applied whether or not this can be read.

@@ -151,13 +151,15 @@ def read_snapshot(target: Target, query_log: bool) -> Snapshot:
     )
     dependents = [_dependent(row, columns) for row in rows]
     engines = target.query(
-        "SELECT database, name, engine, engine_full FROM system.tables"
+        "SELECT database, name, engine, engine_full, create_table_query FROM system.tables"
         f" WHERE {USERS_OWN} AND NOT startsWith(name, '.') ORDER BY database, name"
     )
     relations = []
-    for database, name, engine, layout in engines:
-        table = TableName(name, database)
-        relations.append(Relation(table=table, kind=engine, columns=typed.get(table, ())))
+    for database, name, engine, layout, definition in engines:
+        table, has_ttl = TableName(name, database), " TTL " in re.sub(QUOTED, "", definition)
+        relations.append(
+            Relation(table=table, kind=engine, columns=typed.get(table, ()), has_ttl=has_ttl)
+        )
         if engine in _PROXIES:
             dependents.append(_proxy(target, table, engine, layout, columns))
     # Other engines would ask a remote server, or report a buffer that is always moving.

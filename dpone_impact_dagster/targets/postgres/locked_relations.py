@@ -26,6 +26,10 @@ LOCKED_RELATIONS = """
              FROM pg_catalog.pg_constraint
              WHERE conrelid = c.oid AND contype IN ('c', 'f', 'x') AND conparentid = 0
              UNION ALL
+             SELECT 'a column whose domain refuses NULL', NULL, attnum::text
+             FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
+             WHERE attrelid = c.oid AND typnotnull AND typdefault IS NULL AND NOT atthasdef
+             UNION ALL
              SELECT 'row security', NULL, '' WHERE relrowsecurity
              UNION ALL
              SELECT 'a publication without a replica identity', NULL, ''

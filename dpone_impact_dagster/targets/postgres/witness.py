@@ -45,6 +45,22 @@ _FAMILY = f"""
            {_COUNTERS}
     FROM family JOIN pg_catalog.pg_class c USING (oid) WHERE relkind = 'r'
 """
+# The older tables that the new ones stand in front of, on the path that a session starts with.
+_HIDDEN = """
+    WITH path AS (
+        SELECT n.oid, nspname, place
+        FROM pg_catalog.pg_settings,
+             unnest(string_to_array(reset_val, ',')) WITH ORDINALITY p (entry, place)
+        JOIN pg_catalog.pg_namespace n
+          ON nspname = replace(trim(entry, ' "'), '$user', session_user)
+        WHERE name = 'search_path'
+    )
+    SELECT DISTINCT old.relname, behind.nspname
+    FROM pg_catalog.pg_class new JOIN path ahead ON ahead.oid = new.relnamespace
+    JOIN path behind ON behind.place > ahead.place
+    JOIN pg_catalog.pg_class old ON (old.relname, old.relnamespace) = (new.relname, behind.oid)
+    WHERE new.oid = ANY ({new}::oid[]) AND old.oid <> ALL ({new}::oid[])
+"""
 
 
 class _Counts(NamedTuple):
@@ -105,11 +121,16 @@ class PostgresWitness(Witness):
         before = {oid: old for oid, old in before.items() if old.is_altered}
         before |= {oid: new for oid, new in after.items() if not new.is_altered}
         self._count_rows(before, {oid: new for oid, new in after.items() if new.holds_rows})
-        return differences(
+        found = differences(
             {oid: locked.relation for oid, locked in before.items()},
             {oid: locked.relation for oid, locked in after.items()},
             self._writes,
         )
+        return found + self._hidden_by(after.keys() - before.keys())
+
+    def _hidden_by(self, new: Collection[int]) -> list[WitnessedChange]:
+        rows = self._target.query(_HIDDEN.format(new=f"ARRAY{sorted(new)}")) if new else ()
+        return [WitnessedChange(kind="cutover", table=TableName(*row)) for row in rows]
 
     def _count_rows(self, before: Mapping[int, Locked], after: Mapping[int, Locked]) -> None:
         rows = self._target.query(

@@ -51,7 +51,9 @@ ALTER TABLE shop.orders ALTER a DROP NOT NULL, ALTER b SET DEFAULT NULL, ALTER c
 --= add_constraint
 ALTER TABLE shop.orders ADD CONSTRAINT k UNIQUE USING INDEX i, ADD EXCLUDE USING gist (during WITH &&), ADD UNIQUE NULLS NOT DISTINCT (id)
 --= tune_table tune_column
-ALTER TABLE shop.orders OWNER TO loader, SET TABLESPACE fast, RESET (fillfactor), CLUSTER ON i, ALTER note SET STORAGE EXTERNAL
+ALTER TABLE shop.orders SET TABLESPACE fast, RESET (fillfactor), CLUSTER ON i, ALTER note SET STORAGE EXTERNAL
+--= restrict_access
+ALTER TABLE shop.orders OWNER TO loader
 --= expire_rows
 ALTER TABLE shop.orders SET UNLOGGED
 --= rename_table
