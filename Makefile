@@ -10,6 +10,8 @@ UI_TEST := tests/demo/test_in_chromium.py
 export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 export DO_NOT_TRACK := 1
+# Many images set this. uv installs no bytecode, so each process would compile Dagster afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-ui test-oldest test-oldest-quick test-cluster lint
 
