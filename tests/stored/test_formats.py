@@ -3,28 +3,16 @@
 import shutil
 from pathlib import Path
 
-import duckdb
 import pytest
 
 from dpone_impact_dagster.gate.service import Gate
 from dpone_impact_dagster.project.project import Project
-from tests.shop import cli
+from tests.stored.projects import answer, restored, sql
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
 def project(request, tmp_path):
-    folder = shutil.copytree(request.param, tmp_path / "project")
-    sql(folder, (folder / "warehouse.sql").read_text())
-    return folder
-
-
-def sql(project, text):
-    with duckdb.connect(project / "warehouse.duckdb") as database:
-        return database.execute(text).fetchall()
-
-
-def answer(project, *arguments):
-    return cli(*arguments, "--format", "json", cwd=project).json
+    return restored(request.param, tmp_path)
 
 
 def test_every_record_and_plan_opens(project):
