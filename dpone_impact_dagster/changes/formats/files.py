@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from dpone_impact_dagster.changes.formats.markers import marked_engine
 from dpone_impact_dagster.changes.formats.packs import SCHEMA_VERSION, parse_pack
-from dpone_impact_dagster.changes.formats.scripts import marked_engine, parse_script
+from dpone_impact_dagster.changes.formats.scripts import parse_script
 from dpone_impact_dagster.changes.formats.sidecars import should_execute, sidecar_of, sidecar_path
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.documents import read_bytes, read_json, read_text
