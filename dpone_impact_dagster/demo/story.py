@@ -1,7 +1,9 @@
 """The demo with no browser: plan, refusal, approval and apply, checked in the databases."""
 
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -117,13 +119,15 @@ class _Story:
         verdict = self.dagster.shown("gate_verdict", DBT_MODELS)
         self._expect(verdict["verdict"] == "blocked", f"blocked: {verdict['impact']}")
         self._list_consumers(verdict)
-        self._expect(self._held_models(), "dbt leaves out orders, and all that is built from it")
+        with redirect_stdout(StringIO()):  # dbt's own log
+            ran = self.dagster.run("build_models")
+        built = {key.path[-1] for key in self.dagster.built_by(ran)}
+        is_held = "stg_orders" in built and built.isdisjoint({"orders", "customer_value"})
+        self._expect(ran.is_success and is_held, "dbt builds all but orders and what lies below it")
         self.dagster.follow(verdict["approve"], approved_by="finance-analytics")
         self._settle()
-        self._expect(not self._held_models(), "once it is approved, the new manifest is in force")
-
-    def _held_models(self) -> list[str]:
-        return Gate(Project.at(self.project.root)).dbt.held()
+        held = Gate(Project.at(self.project.root)).dbt.held()
+        self._expect(not held, "once it is approved, the new manifest is in force")
 
     def conformed_tables(self) -> None:
         self.say("\n004_conform_shipments")

@@ -93,6 +93,10 @@ class Stepper:
                 return {key: entry.value for key, entry in materialization.metadata.items()}
         return {}
 
+    def built_by(self, run: dg.DagsterRun) -> list[dg.AssetKey]:
+        events = self.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+        return [key for event in events if (key := event.get_dagster_event().asset_key)]
+
     def error_of(self, run: dg.DagsterRun) -> str:
         failures = self.instance.all_logs(run.run_id, dg.DagsterEventType.STEP_FAILURE)
         errors = (event.get_dagster_event().step_failure_data.error for event in failures)

@@ -24,7 +24,11 @@ def shop_models(context: dg.AssetExecutionContext) -> Iterator[Any]:
 
 dbt = DbtCliResource(SHOP / "dbt", profiles_dir=SHOP / "dbt", dbt_executable=DBT)
 
+build_models = dg.define_asset_job(
+    "build_models", [shop_models], executor_def=dg.in_process_executor
+)
+
 defs = dg.Definitions.merge(
-    dg.Definitions(assets=[shop_models], resources={"dbt": dbt}),
+    dg.Definitions(assets=[shop_models], jobs=[build_models], resources={"dbt": dbt}),
     build_definitions(SHOP, sensor_interval_seconds=5),
 )
