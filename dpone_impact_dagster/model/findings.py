@@ -847,6 +847,11 @@ class Code(Enum):
         "Statement {statement} locks {subject}{size} in {lock} mode, and its transaction keeps "
         "that lock through the long work of statement {later}, which holds out {whom}. {safe_form}",
     )
+    LOCK_UNKNOWN = (
+        "lock.unknown",
+        "Statement {statement} runs code whose locks cannot be read, so it may hold out readers "
+        "and writers for any length of time. Write out the statements that it runs.",
+    )
     LOCK_HELD = (
         "lock_held",
         "Another applier holds this target's lock: {holder}. Nothing was run. {next_step}",
@@ -915,7 +920,7 @@ class Code(Enum):
 
 
 # What `blocking_locks: block` refuses.
-BLOCKING_LOCKS = (Code.LOCK_BLOCKS, Code.LOCK_HELD_THROUGH)
+BLOCKING_LOCKS = (Code.LOCK_BLOCKS, Code.LOCK_HELD_THROUGH, Code.LOCK_UNKNOWN)
 # What `--accept-loss` lifts.
 LOSSES = (
     Code.PROBE_VALUES_CHANGED,
