@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.evidence.drift import open_drift
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import DECISIONS, RecordKind
@@ -18,14 +20,19 @@ from dpone_impact_dagster.model.errors import ImpactError
 from dpone_impact_dagster.model.execution import Stage
 from dpone_impact_dagster.model.findings import Code, Finding, sentences
 from dpone_impact_dagster.model.ids import short
-from dpone_impact_dagster.project.project import DBT_MODELS, Project
-from dpone_impact_dagster.report.board import STANDINGS, BoardRow, Standing, waits_for
+from dpone_impact_dagster.project.project import DBT_MODELS, FileKind, Project
+from dpone_impact_dagster.report.board import STANDINGS, BoardRow, Kind, Standing, waits_for
 from dpone_impact_dagster.report.briefing import Briefing
 from dpone_impact_dagster.report.drift import drift_rows
 from dpone_impact_dagster.report.situation import situation
 
 _ENDINGS = (RecordKind.APPLIED, RecordKind.MARKED, RecordKind.ABANDONED)
 _ORDINARY = (State.PENDING, State.WAITING, State.PARTIAL, State.ROLLED_BACK, State.STARTED)
+_KINDS: dict[FileKind, Kind] = {
+    "migration": "migration",
+    "contract": "contract",
+    "dbt": "dbt change",
+}
 # Only so many finished migrations and dbt changes have their records opened.
 _RECENT = 5
 # Nothing tells the store that a pull request was merged or closed.
@@ -54,11 +61,13 @@ class Board:
         latest = sorted(
             over, key=lambda n: (self.history.entries(n, _ENDINGS)[-1:], n), reverse=True
         )
-        rows += drift_rows(open_drift(self.project.store, self.project.targets))
-        rows += [*self._dbt_changes(), *map(self.finished, latest[:_RECENT])]
+        rows += map(self.finished, latest[:_RECENT])
         rows += [
             BoardRow(name=n, standing="finished", state=self._ending(n)) for n in latest[_RECENT:]
         ]
+        rows = [replace(r, kind=_KINDS[files[r.name].kind]) if r.name in files else r for r in rows]
+        rows += drift_rows(open_drift(self.project.store, self.project.targets))
+        rows += self._dbt_changes()
         return sorted(rows, key=lambda row: STANDINGS.index(row.standing))
 
     def finished(self, name: str) -> BoardRow:
@@ -160,6 +169,7 @@ class Board:
         return BoardRow(
             name=f"{name} {short(pack_id)}",
             kind="dbt change",
+            is_partition=False,
             standing=standing,
             state=state,
             waits_for=why,

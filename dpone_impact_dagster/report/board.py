@@ -10,7 +10,7 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.report.comment import gravest_changes
 from dpone_impact_dagster.report.markdown import escape, item_line
-from dpone_impact_dagster.report.page import Item, Listing
+from dpone_impact_dagster.report.page import Item, Listing, clipped
 from dpone_impact_dagster.report.review import harm
 from dpone_impact_dagster.report.situation import Situation
 from dpone_impact_dagster.report.stakes import Stake, breaking, stakes
@@ -18,13 +18,16 @@ from dpone_impact_dagster.report.stakes import Stake, breaking, stakes
 # What calls for a person comes first.
 Standing = Literal["rejected", "blocked", "waiting", "allowed", "finished"]
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
+Kind = Literal["migration", "contract", "dbt change", "drift"]
 _NAMED = 3
 _JOINT = re.compile(r"(?<=[./_])(?=[^\W_])")
 
 
 class BoardRow(Struct, frozen=True, kw_only=True):
     name: str
-    kind: Literal["migration", "dbt change", "drift"] = "migration"
+    kind: Kind = "migration"
+    # It is a partition in Dagster, and so has a verdict of its own.
+    is_partition: bool = True
     standing: Standing
     state: str
     waits_for: str = ""
@@ -71,8 +74,7 @@ def _named(some: Sequence[Stake]) -> str:
 
 
 def _brief(text: str, longest: int) -> str:
-    text = text if len(text) <= longest else text[: longest - 1] + "…"
-    return escape(wrapping(text))
+    return escape(wrapping(clipped(text, longest)))
 
 
 def wrapping(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dpone_impact_dagster.impact.plan import SEVERITIES, Plan
+from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, Subject
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import clause, counted, listed
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, Choices, rehearsal_lines
@@ -46,8 +46,12 @@ def stake_items(title: str, found: Sequence[Stake], shown: int = _SHOWN) -> Item
     return Items(title, items + [Item(f"and {len(found) - shown:,} more")] * (len(found) > shown))
 
 
+def gravest_first(plan: Plan) -> list[Subject]:
+    return sorted(plan.subjects, key=lambda subject: -SEVERITIES.index(subject.severity))
+
+
 def gravest_changes(plan: Plan, shown: int) -> str:
-    ranked = sorted(plan.subjects, key=lambda subject: -SEVERITIES.index(subject.severity))
+    ranked = gravest_first(plan)
     rest = [f"And {counted(len(ranked) - shown, 'more change')}."] * (len(ranked) > shown)
     return " ".join([f"{clause(subject.summary)}." for subject in ranked[:shown]] + rest)
 

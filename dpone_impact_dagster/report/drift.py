@@ -87,6 +87,7 @@ def _row(name: str, found: Sequence[Drift]) -> BoardRow:
     return BoardRow(
         name=name,
         kind="drift",
+        is_partition=False,
         standing="blocked",
         state=f"Drifted since {spoken(min(drift.first_seen for drift in found))}",
         waits_for=f"{what}. It hurts {whom}. {WAY_ON}",

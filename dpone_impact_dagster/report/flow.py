@@ -62,18 +62,14 @@ def flow_of(plan: Plan) -> Flow:
     columns = [sources]
     links: list[tuple[Place, Place]] = []
     row_of: dict[str, int] = {}
+
+    def parent_rows(group: list[_Strand], depth: int) -> set[int]:
+        if depth == 1:
+            return {row for head, *_ in group for row in origins[head.id]}
+        return {row_of[head.via] for head, *_ in group}
+
     for depth, strands in enumerate(layers, 1):
-        fed = [
-            (
-                group,
-                {
-                    row
-                    for s in group
-                    for row in (origins[s[0].id] if depth == 1 else [row_of[s[0].via]])
-                },
-            )
-            for group in _fold(strands, reach)
-        ]
+        fed = [(group, parent_rows(group, depth)) for group in _fold(strands, reach)]
         # Beside its parents, so that few links cross. Piles have many, so they keep to lanes.
         fed.sort(key=lambda pair: sum(pair[1]) / len(pair[1]))
         if len(fed) < len(strands):

@@ -12,11 +12,12 @@ from markupsafe import Markup, escape
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dpone_impact_dagster.impact.plan import SEVERITIES, Plan, PlannedStatement, Subject
+from dpone_impact_dagster.impact.plan import Plan, PlannedStatement, Subject
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, rehearsal_lines
+from dpone_impact_dagster.report.comment import gravest_first
 from dpone_impact_dagster.report.locks import lock_sentence
 from dpone_impact_dagster.report.page import printable, web_address
 from dpone_impact_dagster.report.paths import Paths, Step
@@ -60,7 +61,7 @@ def as_html(plan: Plan, verdict: Verdict | None = None, briefing: Briefing = NO_
             rehearsed=rehearsal_lines(briefing.rehearsal),
             situation=situation(plan, verdict, briefing),
             paths_to=paths.to,
-            changes=sorted(plan.subjects, key=lambda s: -SEVERITIES.index(s.severity)),
+            changes=gravest_first(plan),
             locks=[(entry, lock_sentence(entry)) for entry in plan.locks],
             picture=Markup(as_svg(plan)),
             owners=_owners(rows),

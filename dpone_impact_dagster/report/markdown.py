@@ -12,6 +12,7 @@ from dpone_impact_dagster.report.page import (
     Notes,
     Page,
     Verbatim,
+    clipped,
     is_filled,
     one_line,
     printable,
@@ -20,6 +21,7 @@ from dpone_impact_dagster.report.page import (
 # GitHub refuses a longer comment.
 COMMENT_LIMIT = 65_536
 _SCREENFUL = 30
+_LONGEST_LINE = 1000
 _FOLD = "Every consumer, the graph, and the rest of the plan"
 
 # An underscore between letters or digits is inert, and escaping it would spoil searching.
@@ -117,7 +119,7 @@ def _fenced(block: Verbatim, rows: int) -> Generator[str, None, int]:
         # Part of a graph would mislead, so it is the last thing to go, and goes whole.
         shown = lines if rows else []
     else:
-        shown = [_clipped(line) for line in lines[:rows]]
+        shown = [clipped(line, _LONGEST_LINE) for line in lines[:rows]]
     if shown:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(shown)))])
         yield from (fence + block.language, *shown, fence)
@@ -129,8 +131,4 @@ def _inert(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    return escape(_clipped(text))
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= 1000 else text[:999] + "…"
+    return escape(clipped(text, _LONGEST_LINE))

@@ -12,7 +12,7 @@ from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.wording import counted
 from dpone_impact_dagster.report.briefing import NO_BRIEFING, Briefing, Choices, rehearsal_lines
 from dpone_impact_dagster.report.comment import gravest_changes
-from dpone_impact_dagster.report.page import one_line
+from dpone_impact_dagster.report.page import clipped, one_line
 from dpone_impact_dagster.report.reach import Reached, noun
 from dpone_impact_dagster.report.stakes import Stake, stakes
 
@@ -74,6 +74,7 @@ def message(
             *(f"• {_described(stake)}" for stake in theirs[:_FIRST]),
         ],
         # Ahead of the rest, because some services cut a long message short.
+        [_if_silent(plan, owner)] if event == "planned" else [],
         _how_to_answer(briefing.choices, is_open=event in ("planned", "emergency")),
         [_plain(f"The rest of those of {owner}:"), *rest] if rest else [],
         [f"Plan {short(plan.impact_plan_id)}"],
@@ -87,12 +88,24 @@ def _described(stake: Stake) -> str:
     )
 
 
+def _if_silent(plan: Plan, owner: str) -> str:
+    if not plan.is_enforced:
+        return "The gate only watches here, so it can be applied at any time. Tell its author."
+    if _is_asked(plan, owner):
+        return "If you do nothing, it waits for you. Only an emergency approval overrides that."
+    when = "as soon as it is approved" if plan.required_approvals or plan.required_owners else "now"
+    return f"It does not wait for you: it can be applied {when}, unless you object first."
+
+
 def _how_to_answer(choices: Choices, *, is_open: bool) -> list[str]:
     ways = {"Review it": choices.review_link}
     if is_open:
         ways["Approve it"] = choices.approve_link or _plain(choices.approve, 400)
         ways["Object to it, which blocks it"] = choices.reject_link or _plain(choices.reject, 400)
-    return [f"{label}: {way}" for label, way in ways.items() if way]
+    lines = [f"{label}: {way}" for label, way in ways.items() if way]
+    if is_open and choices.reject and not choices.reject_link:
+        lines.append("Run these in a checkout of the project, with your own name for NAME.")
+    return lines
 
 
 def listing_message(title: str, heading: str, items: Sequence[str], *closing: str) -> Message:
@@ -113,6 +126,4 @@ def _list(heading: str, items: Sequence[str], limit: int) -> Iterator[str]:
 
 
 def _plain(text: str, longest: int = 200) -> str:
-    line = one_line(text)
-    line = line if len(line) <= longest else line[: longest - 1] + "…"
-    return _LIVE.sub("\u200b", line.translate(_BRACKETS))
+    return _LIVE.sub("\u200b", clipped(one_line(text), longest).translate(_BRACKETS))

@@ -73,6 +73,10 @@ def one_line(text: str) -> str:
     return printable(re.sub(r"[ \t]*\n\s*|\t", " ", text))
 
 
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
 def web_address(text: str | None) -> str:
     """Fit to be a link in any format, or empty: an address of another kind could run code."""
     if not (text and len(text) <= 2000 and re.fullmatch(r"(?i)https?://[^\s/]+.*", text.strip())):

@@ -80,3 +80,17 @@ def test_the_title_of_the_page_admits_missing_evidence(proposed):
     proposed.policy(sources={"dbt_manifest": "absent/manifest.json"})
     page = proposed.cli("plan", "drop", "--format", "html").out
     assert re.search("<title>.*evidence is missing from sources.dbt_manifest", page)
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        ({}, "it can be applied as soon as it is approved, unless you object first"),
+        ({"approval": {"require_owners": True}}, "If you do nothing, it waits for you"),
+        ({"mode": "observe"}, "it can be applied at any time"),
+    ],
+)
+def test_the_message_says_what_silence_means(proposed, policy, words):
+    proposed.policy(**policy)
+    gate = proposed.gate()
+    assert words in message(gate.plan(gate.proposal("drop")).plan, "treasury", "planned", None).body

@@ -113,15 +113,14 @@ def _shown(rows: Sequence[BoardRow], launchpad: Launchpad) -> metadata.Metadata:
                 label: metadata.inline(paragraphs),
                 f"{label}, decide": metadata.inline([links]),
             }
-        if row.plan and row.kind != "migration":
-            # It has no partition, and so no verdict to link to.
+        if row.plan and not row.is_partition:
             facts[f"{label}, review"] = metadata.review_of(row.plan, plan_page(row.plan))
     everything = Page("The board", blocks=[board_listing(rows)])
     return facts | {"Every change": dg.MetadataValue.md(as_markdown(everything))}
 
 
 def _links(row: BoardRow, launchpad: Launchpad) -> str:
-    if row.kind != "migration":
+    if not row.is_partition:
         return ""
     links = {"Review": launchpad.review(row.name)}
     if row.plan and row.can_approve:
