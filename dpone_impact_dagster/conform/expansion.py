@@ -19,6 +19,11 @@ from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
 
+_HANDOVER = (
+    "Approve this once every writer fills both columns. Then the new one alone is enough, and "
+    "fills the old."
+)
+
 
 class Replacement(Struct, frozen=True, kw_only=True):
     """The new column, and the SQL that gives its value from the old one."""
@@ -98,7 +103,12 @@ def expand_and_contract(retirements: Sequence[Retirement], dialect: Dialect, ser
             "Covers the rows that old writers added during the window.",
         )
     if replaced:
-        script.part("validate", [problems(dialect, (_disputed(*p, dialect) for p in replaced))])
+        disputes = [problems(dialect, (_disputed(old, new, dialect) for old, new in replaced))]
+        script.part("validate", disputes)
+        if turns := [_hand_over(o, n, dialect) for o, n in replaced if _is_handed_over(n, dialect)]:
+            script.part("phase handover", turns, _HANDOVER)
+            script.part("phase recheck", [], "A writer may still have filled only the old column.")
+            script.part("validate", disputes)
     script.part("phase contract", [sql for r in retirements for sql in _contract(r, dialect)])
     return str(script)
 
@@ -162,6 +172,19 @@ def _backward(old: Retirement, new: Replacement) -> Copier:
     return Copier(table=old.table, source=new.name, column=old.column, fires_first=True)
 
 
+def _is_handed_over(new: Replacement, dialect: Dialect) -> bool:
+    """ClickHouse refuses two defaults that refer to each other, so they take turns."""
+    return new.is_copy and dialect.engine == "clickhouse"
+
+
+def _hand_over(old: Retirement, new: Replacement, dialect: Dialect) -> str:
+    name = dialect.quote(new.name)
+    return (
+        f"ALTER TABLE {dialect.quote_table(old.table)} MODIFY COLUMN {name} REMOVE DEFAULT,\n"
+        f"    MODIFY COLUMN {dialect.quote(old.column)} DEFAULT {name}"
+    )
+
+
 def _proof(new: Replacement) -> str:
     return f"not_null_{short(fingerprint(new.name))[-8:]}"
 
@@ -201,7 +224,8 @@ def _disputed(old: Retirement, new: Replacement, dialect: Dialect) -> tuple[str,
 def _contract(old: Retirement, dialect: Dialect) -> Iterator[str]:
     alter, new = f"ALTER TABLE {dialect.quote_table(old.table)}", old.replacement
     if new and dialect.engine == "clickhouse":
-        yield f"{alter} MODIFY COLUMN {dialect.quote(new.name)} REMOVE DEFAULT"
+        if not _is_handed_over(new, dialect):
+            yield f"{alter} MODIFY COLUMN {dialect.quote(new.name)} REMOVE DEFAULT"
     elif new and new.required:
         yield f"{alter} ALTER COLUMN {dialect.quote(new.name)} SET NOT NULL"
     if new and dialect.engine == "postgres":

@@ -1,13 +1,13 @@
 """A change to a dbt project: what differs, and the head as evidence of who reads what."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.dbt.comparison import Comparison
+from dpone_impact_dagster.dbt.comparison import Comparison, FindRenames
 from dpone_impact_dagster.dbt.derivations import derivations_between
 from dpone_impact_dagster.dbt.incremental import as_on_first_build
 from dpone_impact_dagster.dbt.locations import forget_the_run, relocate
@@ -31,9 +31,9 @@ class DbtChange:
         base: Manifest,
         head: Manifest,
         catalog: dbt.Columns,
+        find_renames: FindRenames,
         head_path: Path,
         base_path: Path | None = None,
-        alongside: Sequence[Change] = (),
     ) -> None:
         """`catalog` has the columns as they are before the change, where those are known.
 
@@ -44,7 +44,7 @@ class DbtChange:
             relocate(head, base)
         forget_the_run(base)
         forget_the_run(head)
-        self.comparison = Comparison(base, head, catalog, alongside)
+        self.comparison = Comparison(base, head, catalog, find_renames)
         self.content_id = self.comparison.content_id()
         for model in head.built.values():
             if model.keeps_history and model.sql:
@@ -66,8 +66,7 @@ class DbtChange:
             or (change.table and is_read_by_position(graph(), change.table))
         )
 
-    def selectors(self) -> list[str]:
-        """Each changed model with all that is built from it, as `dbt build --exclude` takes it."""
+    def changed_models(self) -> list[str]:
         built = self.comparison.head.built
         keys = [key for key in self.comparison.changes if key in built]
         # A model that was mended for a parent that has gone has no change of its own.
@@ -76,7 +75,11 @@ class DbtChange:
             for key in self.comparison.edited
             if (old := self.comparison.base.built.get(key)) and old.parents != built[key].parents
         ]
-        return sorted({f"{built[key].selector}+" for key in (*keys, *mended)})
+        return [*keys, *mended]
+
+    def selectors(self, keys: Iterable[str]) -> list[str]:
+        """Each model with all that is built from it, as `dbt build --exclude` takes it."""
+        return sorted({f"{self.comparison.head.built[key].selector}+" for key in keys})
 
     def derivations(self, graph: Graph, migrated: Sequence[TableName]) -> Sequence[Derivation]:
         return derivations_between(self.comparison.base, self.comparison.head, graph, migrated)

@@ -1,7 +1,7 @@
 """Two manifests in, the changes from the one to the other out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from dpone_impact_dagster.dbt import incremental
 from dpone_impact_dagster.dbt.locations import follows_target
 from dpone_impact_dagster.dbt.manifests import Manifest, Model
+from dpone_impact_dagster.dbt.renames import Rename
 from dpone_impact_dagster.dbt.rules import Subject
 from dpone_impact_dagster.dialects.lexer import tokenize
 from dpone_impact_dagster.lineage.names import built_by
 from dpone_impact_dagster.lineage.sources.dbt import Columns
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
-from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.model.wording import listed
@@ -22,18 +23,24 @@ from dpone_impact_dagster.model.wording import listed
 if TYPE_CHECKING:
     from dpone_impact_dagster.dbt.sides import Side
 
+FindRenames = Callable[[], Sequence[Rename]]
+
 
 class Comparison:
     """A node with no compiled SQL and the same source on both sides gets the other side's.
 
-    `alongside` are the changes of a migration that is part of the same pull request.
+    `find_renames` gives those that migrations make, in order. It is asked only if SQL differs.
     """
 
     def __init__(
-        self, base: Manifest, head: Manifest, catalog: Columns, alongside: Sequence[Change] = ()
+        self, base: Manifest, head: Manifest, catalog: Columns, find_renames: FindRenames
     ) -> None:
         self.base, self.head = base, head
-        self._catalog, self._alongside = catalog, alongside
+        self._catalog, self._find_renames = catalog, find_renames
+        # What `find_renames` gave, if it was asked.
+        self.renames: Sequence[Rename] | None = None
+        # By the head's id, the renames that a model takes for granted.
+        self.follows: dict[str, Sequence[Rename]] = {}
         # Models that neither side has compiled, so that a change through a variable is not seen.
         self.uncompiled = [key for key in self._share_compiled_sql() if key in head.built]
         self._deleted = [key for key in base.built if key not in head.built]
@@ -120,10 +127,7 @@ class Comparison:
         )
         if old_branches == new_branches:
             old_sql, new_sql = old.sql, new.sql
-        try:
-            changes = self._of_sql(key, old_sql, new_sql)
-        except Unfollowed as error:
-            changes = [subject.change("redefine_model", detail=f"its SQL {error}")]
+        changes = self._of_sql(key, old_sql, new_sql)
         is_told = any(change.kind == "change_rows" for change in changes)
         if incremental.blocks_of(old) != incremental.blocks_of(new) and not is_told:
             changes.append(subject.change("change_rows", detail="has another incremental block"))
@@ -132,18 +136,41 @@ class Comparison:
     def _of_sql(self, key: str, old_sql: str, new_sql: str) -> list[Change]:
         if self._tokens(old_sql) == self._tokens(new_sql):
             return []
-        from dpone_impact_dagster.dbt.sql.differences import Differences
-
         base, head = self._sides
-        old, new = base.parsed(old_sql), head.parsed(new_sql)
-        if names := old.unread() ^ new.unread():
-            raise Unfollowed(f"has {min(names)!r} where it cannot be followed")
-        definitions = base.definition(self._formerly.get(key, key), old), head.definition(key, new)
-        changes = Differences(self._subject(key), *definitions, self.head.dialect).changes()
+        changes = self._differences(key, old_sql, new_sql)
+        renames = self._renames_named_in(new_sql) if changes else []
+        # The base may have followed the earlier ones already.
+        for first in reversed(range(len(renames))):
+            base.assume(renames[first:], made=False)
+            head.assume(renames[first:], made=True)
+            if _extent(found := self._differences(key, old_sql, new_sql)) < _extent(changes):
+                changes, self.follows[key] = found, renames[first:]
+        if renames:
+            base.assume((), made=False)
+            head.assume((), made=False)
         for change in changes:
             if change.kind == "rename_column" and change.column and change.after:
                 head.note_rename(key, change.column, change.after)
         return changes
+
+    def _differences(self, key: str, old_sql: str, new_sql: str) -> list[Change]:
+        from dpone_impact_dagster.dbt.sql.differences import Differences
+
+        (base, head), subject = self._sides, self._subject(key)
+        try:
+            old, new = base.parsed(old_sql), head.parsed(new_sql)
+            if names := old.unread() ^ new.unread():
+                raise Unfollowed(f"has {min(names)!r} where it cannot be followed")
+            was, now = base.definition(self._formerly.get(key, key), old), head.definition(key, new)
+            return Differences(subject, was, now, self.head.dialect).changes()
+        except Unfollowed as error:
+            return [subject.change("redefine_model", detail=f"its SQL {error}")]
+
+    def _renames_named_in(self, sql: str) -> list[Rename]:
+        if self.renames is None:
+            self.renames = self._find_renames()
+        named = (rename for rename in self.renames if rename.new.casefold() in sql.casefold())
+        return list(filter(None, map(self._sides[0].located, named)))
 
     @cached_property
     def _sides(self) -> tuple["Side", "Side"]:
@@ -155,9 +182,6 @@ class Comparison:
         added = set(self._added).difference(self._formerly)
         base = Side(self.base, self._catalog, {}, deleted, reshaped)
         head = Side(self.head, self._catalog, self._formerly, added, reshaped)
-        for change in self._alongside:
-            if change.kind == "rename_column" and change.table and change.column and change.after:
-                head.note_rename(change.table, change.column, change.after)
         return base, head
 
     def _old(self, key: str) -> Model | None:
@@ -266,6 +290,10 @@ class Comparison:
             (_materialization(node), node.deciding_settings()),
             None if follows_target(node.unrendered_config) else asked,
         )
+
+
+def _extent(changes: Sequence[Change]) -> tuple[bool, int]:
+    return any(change.hazard is Hazard.UNKNOWN for change in changes), len(changes)
 
 
 def _table(key: str, node: Model) -> TableName:

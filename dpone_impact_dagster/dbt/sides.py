@@ -1,10 +1,13 @@
 """The models of the base or of the head, each as a definition that the other side can match."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.dbt.manifests import Manifest
+from dpone_impact_dagster.dbt.renames import Rename
 from dpone_impact_dagster.dbt.sql.definitions import Definition, stored
 from dpone_impact_dagster.dbt.sql.queries import ParsedQuery
 from dpone_impact_dagster.dialects.names import table_of
@@ -37,11 +40,27 @@ class Side:
         self._columns: dict[str, tuple[str, ...]] = {}
         self._inlined: dict[str, Definition] = {}
         self._depth = 0
+        self._assumed: Sequence[Rename] = ()
+        self._is_renamed = False
 
-    def note_rename(self, table: TableName | str, old: str, new: str) -> None:
-        """A reader that follows the rename then reads the same column as before."""
-        key = table if isinstance(table, str) else self._key_of(table)
+    def note_rename(self, key: str, old: str, new: str) -> None:
+        """A reader that follows a model's rename then reads the same column as before."""
         self._renamed[key][self._folded(new)] = self._folded(old)
+
+    def assume(self, renames: Sequence[Rename], *, made: bool) -> None:
+        """Read the sources as they are before a migration's renames, or once those are made."""
+        self._assumed, self._is_renamed = renames, made
+        self._columns.clear()
+        self._inlined.clear()
+
+    def located(self, rename: Rename) -> Rename | None:
+        """With its table's whole name. None if the catalog shows two columns, and not one."""
+        key = self._key_of(rename.table)
+        names = {self._folded(name) for name in (rename.column or "", rename.new)}
+        if key in self._manifest.nodes or names <= set(self.columns(key)):
+            return None
+        source = self._manifest.tables.get(key)
+        return replace(rename, table=source.table) if source else rename
 
     def parsed(self, sql: str) -> ParsedQuery:
         return ParsedQuery(sql, self._dialect)
@@ -85,13 +104,26 @@ class Side:
         is_part = node and key in self._only_here and key != reader and not node.keeps_history
         if node and is_part and (inlined := self._inline(key, node.sql)):
             return inlined
-        # A source is whatever table it points to, and a model is the same wherever it is built.
-        is_model = key in self._manifest.nodes
-        identity = (
-            self._identities.get(key, key) if is_model else str(node.table if node else table)
-        )
-        shown = node.name if node and is_model else table.name
+        # A model is the same wherever it is built, and a source is whatever table it points to.
+        if key not in self._manifest.nodes:
+            return self._source(key, node.table if node else table)
+        identity, shown = self._identities.get(key, key), node.name if node else table.name
         return stored(identity.casefold(), shown, self.columns(key), self._renamed[key])
+
+    def _source(self, key: str, table: TableName) -> Definition:
+        """The catalog can be from before the assumed renames, or from after them."""
+        shown, columns, formerly = table.name, self.columns(key), {}
+        for rename in self._assumed if self._is_renamed else ():
+            if not rename.column and _is_one(table, replace(rename.table, name=rename.new)):
+                table = rename.table
+        for rename in self._assumed:
+            if rename.column and _is_one(table, rename.table):
+                old, new = self._folded(rename.column), self._folded(rename.new)
+                name = new if self._is_renamed else old
+                columns = tuple(name if one in (old, new) else one for one in columns)
+                if self._is_renamed:
+                    formerly[new] = old
+        return stored(str(table).casefold(), shown, columns, formerly)
 
     def _inline(self, key: str, sql: str) -> Definition | None:
         if sql and key not in self._inlined and self._depth <= _DEEPEST:
@@ -132,3 +164,7 @@ class Side:
             if node.is_ephemeral and node.sql
             for name in (node.name, node.alias or node.name)
         }
+
+
+def _is_one(table: TableName, other: TableName) -> bool:
+    return str(table).casefold() == str(other).casefold()

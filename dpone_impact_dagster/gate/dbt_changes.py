@@ -7,21 +7,26 @@ from msgspec.structs import asdict, replace
 
 from dpone_impact_dagster.dbt.change import DbtChange, require_one_project
 from dpone_impact_dagster.dbt.manifests import Manifest, read_catalogs, read_manifest
+from dpone_impact_dagster.dbt.renames import Rename, renames_of
 from dpone_impact_dagster.evidence.dbt import manifest_in_force, put_in_force
 from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.status import applied_as
 from dpone_impact_dagster.gate.dbt_deployment import deployed, deployed_manifest, last_applied
 from dpone_impact_dagster.gate.dbt_manifests import KnownSql
+from dpone_impact_dagster.gate.dbt_renames import ProjectRenames
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.executors.dbt import DbtExecutor, DeployedProposal
-from dpone_impact_dagster.gate.kinds import ProposalKind
+from dpone_impact_dagster.gate.kinds import Case, ProposalKind
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.impact.policy import Policy
+from dpone_impact_dagster.impact.verdict import Circumstances
 from dpone_impact_dagster.lineage.sources.dbt import files
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import DBT_MODELS, MigrationFile, Project
 
@@ -29,17 +34,18 @@ from dpone_impact_dagster.project.project import DBT_MODELS, MigrationFile, Proj
 class DbtChanges(ProposalKind):
     def __init__(self, project: Project, history: History, sources: EvidenceSources) -> None:
         self._project, self._history, self._sources = project, history, sources
+        self._renames = ProjectRenames(project, history)
 
-    def read(self, file: MigrationFile, hints: Hints) -> Proposal:
+    def read(self, file: MigrationFile, hints: Hints) -> DeployedProposal:
         """The deployed manifest against the one in force, or else the change applied last."""
         store, policy = self._project.store, self._project.policy(None)
         in_force, paths = manifest_in_force(store), policy.sources.dbt_manifests
         if not (in_force and paths):
             raise InputError(f"No dbt manifest is in force. For {file.name}, pass --dbt-base.")
-        found = deployed(store, paths, in_force)
+        found = deployed(store, paths, in_force, self._renames.on)
         proposal = self._proposal(found.change, policy, hints)
         if not proposal.changes:
-            if applied := last_applied(store, paths, in_force):
+            if applied := last_applied(store, paths, in_force, self._renames.on):
                 proposal = self._proposal(applied, policy, hints)
             migration = replace(proposal.migration, pack_id=in_force.pack_id or proposal.pack_id)
             proposal = replace(proposal, migration=migration, is_past=True)
@@ -47,6 +53,22 @@ class DbtChanges(ProposalKind):
 
     def executor(self, proposal: Proposal) -> Executor:
         return DbtExecutor(self._project, self._history, proposal)
+
+    def circumstances(self, case: Case) -> Circumstances:
+        """Until a rename is made, nothing says that its new name will mean the old column."""
+        change = case.proposal.dbt
+        if not change or case.proposal.alongside or case.proposal.is_past:
+            return Circumstances()
+        waits = []
+        for migration, keys in self._awaited(change).items():
+            models = listed(change.comparison.head.built[key].name for key in sorted(keys))
+            why = f"makes a rename that is followed by {models}"
+            waits.append(Code.WAITS_FOR.finding(migration, why=why))
+        return Circumstances(pauses=tuple(waits))
+
+    def watched(self, proposal: Proposal) -> object:
+        change = None if proposal.alongside or proposal.is_past else proposal.dbt
+        return change and sorted(self._awaited(change))
 
     def between(
         self, base: Path, head: Path | None, hints: Hints, alongside: Proposal | None = None
@@ -66,25 +88,49 @@ class DbtChanges(ProposalKind):
         if known:
             known.fill(old)
             known.fill(new)
-        catalog = read_catalogs((base, head))
-        change = DbtChange(old, new, catalog, head, base, alongside.changes if alongside else ())
+
+        def renames() -> list[Rename]:
+            if alongside:
+                schema = alongside.target.default_schema
+                return renames_of(alongside.name, alongside.changes, schema)
+            return self._renames.on(new.dialect.engine)
+
+        change = DbtChange(old, new, read_catalogs((base, head)), renames, head, base)
         if known:
             known.learn_proposed(new, change.comparison.rewritten())
         return self._proposal(change, policy, hints, alongside)
 
     def put_first_in_force(self) -> None:
-        """The first manifest that is deployed changes nothing, so it needs no approval."""
+        """The first manifest changes nothing, nor does one that only follows applied renames."""
         store, paths = self._project.store, self._project.policy(None).sources.dbt_manifests
-        if paths and all(path.exists() for path in paths) and not manifest_in_force(store):
+        if not (paths and all(path.exists() for path in paths)):
+            return
+        if not (in_force := manifest_in_force(store)):
             put_in_force(store, msgspec.json.encode(deployed_manifest(store, paths)), None, None)
+            return
+        change, manifest, _ = deployed(store, paths, in_force, self._renames.on)
+        if change.comparison.follows and not self._awaited(change):
+            proposal = self._proposal(change, self._project.policy(None), NO_HINTS)
+            if not proposal.changes:
+                put_in_force(store, manifest, in_force.pack_id, in_force.before)
 
     def held(self) -> list[str]:
-        """dbt's selectors for what must not be built before the deployed change is applied."""
+        """dbt's selectors for the models that wait for their own change, or for a migration."""
         file = self._project.migrations().get(DBT_MODELS)
-        proposal = self.read(file, NO_HINTS) if file else None
-        if not (proposal and proposal.dbt and proposal.policy.enforced) or proposal.is_past:
+        if not (file and (proposal := self.read(file, NO_HINTS)).policy.enforced):
             return []
-        return proposal.dbt.selectors()
+        change = proposal.deployed.change
+        keys = [key for keys in self._awaited(change).values() for key in keys]
+        return change.selectors(keys if proposal.is_past else [*keys, *change.changed_models()])
+
+    def _awaited(self, change: DbtChange) -> dict[str, set[str]]:
+        """Each of the project's migrations that is still to run, with the models that follow it."""
+        awaited: dict[str, set[str]] = {}
+        for key, renames in change.comparison.follows.items():
+            for rename in renames:
+                if not self._renames.is_made(rename):
+                    awaited.setdefault(rename.migration, set()).add(key)
+        return awaited
 
     def _proposal(
         self, change: DbtChange, policy: Policy, hints: Hints, alongside: Proposal | None = None

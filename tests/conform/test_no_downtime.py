@@ -1,73 +1,36 @@
-"""Generated migrations on real engines, with readers and writers at work."""
+"""Generated migrations on real engines: kept columns, remade views and a shadow table."""
 
 from decimal import Decimal
-from itertools import count
 
 import pytest
 
 from tests.conform.warehouse import ID, Warehouse, quantity
-from tests.shop import consumer, write
 
 
-@pytest.fixture
-def postgres(tmp_path, postgres_db):
-    warehouse = Warehouse(tmp_path, postgres_db)
-    postgres_db.run(
-        "CREATE TABLE raw.orders (id int PRIMARY KEY, customer text NOT NULL, total int)",
-        "INSERT INTO raw.orders VALUES (1, 'a', 450), (2, 'b', 7)",
-    )
-    return warehouse
+def test_on_clickhouse_the_columns_take_turns_at_filling_each_other(tmp_path, clickhouse_db):
+    def insert(columns, *row):
+        warehouse.insert(f"raw.orders (id, {columns})", row)
 
+    def apply_through(phase):
+        warehouse.approve("V1", "--through-phase", phase)
+        return warehouse.apply("V1")
 
-def conform(warehouse, sql):
-    write(warehouse.root / "direct.sql", sql)
-    return warehouse.cli("conform", "direct.sql", "--output", "migrations/V1.sql")
-
-
-def test_old_and_new_writers_and_readers_all_work_through_a_rename(postgres):
-    readers = [consumer("named", "finance", "customer", dataset="raw.orders")]
-    readers.append(consumer("whole", "sales", dataset="raw.orders"))
-    postgres.policy(approval={"require_owners": True}, sources={"manual": {"consumers": readers}})
-    assert conform(postgres, "ALTER TABLE raw.orders RENAME customer TO buyer").code == 0
-    expected, numbers = {1: "a", 2: "b"}, count(3)
-
-    def work(writers, readers):
-        for column in writers:
-            for role in ("origin", "replica"):
-                new = next(numbers)
-                expected.update({new: f"in {new}", new - 1: f"up {new}"})
-                postgres.db.run(
-                    f"SET session_replication_role = {role}",
-                    f"INSERT INTO raw.orders (id, {column}) VALUES ({new}, 'in {new}')",
-                    f"UPDATE raw.orders SET {column} = 'up {new}' WHERE id = {new - 1}",
-                    "UPDATE raw.orders SET total = 1 WHERE id = 2",
-                )
-        for column in readers:
-            assert dict(postgres.read(f"id, {column}", "raw.orders")) == expected
-
-    def apply(phase):
-        outcome = postgres.apply("V1", "--phase", phase)
-        assert outcome["status"] in ("phase_applied", "applied"), outcome["findings"]
-        return [step["sql"].split()[0] for step in outcome["operations"] if step["phase"] == phase]
-
-    both = ["customer", "buyer"]
-    postgres.approve("V1", "--through-phase", "expand", by="the author")
-    assert "UPDATE" not in apply("prepare")
-    work(["customer"], ["customer"])
-    assert apply("backfill") == ["UPDATE"]
-    work(["customer"], both)
-    apply("expand")
-    work(both, both)
-    assert postgres.apply("V1")["status"] != "applied"
-    for owner in ("finance", "sales"):
-        postgres.approve("V1", by=owner)
-    apply("catch_up")
-    work(both, both)
-    apply("contract")
-    work(["buyer"], ["buyer"])
-    assert postgres.db.rows(
-        "SELECT count(*) FROM pg_proc WHERE proname ~ '_fill_(buyer|cust)'"
-    ) == [(0,)]
+    with clickhouse_db.kept_running():
+        warehouse = Warehouse(tmp_path, clickhouse_db)
+        clickhouse_db.run("CREATE TABLE raw.orders (id Int32, customer String) ORDER BY id")
+        insert("customer", 1, "a")
+        assert warehouse.rewrite("ALTER TABLE raw.orders RENAME COLUMN customer TO buyer").code == 0
+        apply_through("expand")
+        insert("customer", 2, "b")
+        insert("customer, buyer", 3, "c", "c")
+        assert apply_through("handover")["status"] == "phase_applied"
+        insert("buyer", 4, "d")
+        assert warehouse.read("customer, buyer", "raw.orders") == [(v, v) for v in "abcd"]
+        insert("customer", 5, "e")
+        assert "customer and buyer disagree" in str(apply_through("contract")["findings"])
+        clickhouse_db.run("ALTER TABLE raw.orders UPDATE buyer = customer WHERE id = 5")
+        assert apply_through("contract")["status"] == "applied"
+        assert warehouse.read("*", "raw.orders") == list(enumerate("abcde", 1))
 
 
 def test_a_converted_column_follows_the_old_one_unless_its_writer_fills_both(tmp_path, postgres_db):
@@ -119,7 +82,7 @@ def test_the_views_in_the_way_are_made_again_with_all_that_they_had(postgres, ch
     )
     before = postgres.db.rows(VIEWS)
     postgres.cli("snapshot")
-    assert conform(postgres, f"ALTER TABLE raw.orders {change}").code == 0
+    assert postgres.rewrite(f"ALTER TABLE raw.orders {change}").code == 0
     assert "made again" in str(postgres.json("plan", "direct.sql")["recommendations"])
     postgres.approve("V1")
     outcome = postgres.apply("V1")
@@ -130,8 +93,8 @@ def test_the_views_in_the_way_are_made_again_with_all_that_they_had(postgres, ch
 
 def test_a_view_that_computes_with_the_column_or_has_changed_since_stops_it(postgres):
     postgres.db.run("CREATE VIEW raw.big AS SELECT id FROM raw.orders WHERE total > 9")
-    assert "mend that view first" in conform(postgres, "ALTER TABLE raw.orders DROP total").text
-    conform(postgres, "ALTER TABLE raw.orders ALTER total TYPE bigint")
+    assert "mend that view first" in postgres.rewrite("ALTER TABLE raw.orders DROP total").text
+    postgres.rewrite("ALTER TABLE raw.orders ALTER total TYPE bigint")
     postgres.db.run("CREATE OR REPLACE VIEW raw.big AS SELECT id FROM raw.orders WHERE total > 5")
     postgres.approve("V1")
     assert postgres.apply("V1")["status"] != "applied"
@@ -147,7 +110,7 @@ def test_a_new_sort_key_becomes_a_shadow_table_and_an_exchange(tmp_path, clickho
             " SETTINGS index_granularity = 4096 COMMENT 'all orders'",
             "INSERT INTO raw.orders VALUES (1, 'b'), (2, 'a')",
         )
-        assert conform(warehouse, "ALTER TABLE raw.orders MODIFY ORDER BY (buyer, id)").code == 0
+        assert warehouse.rewrite("ALTER TABLE raw.orders MODIFY ORDER BY (buyer, id)").code == 0
         assert "conform" in str(warehouse.json("plan", "direct.sql")["recommendations"])
         warehouse.approve("V1")
         outcome = warehouse.apply("V1")

@@ -71,6 +71,11 @@ class Warehouse(Shop):
         self.approve(name)
         return self.apply(name)
 
+    def rewrite(self, sql):
+        """Have `conform` write the migration V1 in place of this SQL."""
+        write(self.root / "direct.sql", sql)
+        return self.cli("conform", "direct.sql", "--output", "migrations/V1.sql")
+
     def read(self, columns, table="conformed.orders", rest=""):
         """With every time in UTC, so that the engines compare."""
         rows = self.db.rows(f"SELECT {columns} FROM {table} {rest} ORDER BY id")

@@ -145,6 +145,16 @@ def test_with_gate_the_job_fails_until_the_change_is_approved(branch):
     assert (result.code, [one["status"] for one in result.json["changes"]]) == (0, ["allowed"])
 
 
+def test_a_rename_and_its_fix_need_one_approval(branch):
+    write(branch / "migrations/0002_cents.sql", "ALTER TABLE raw.orders RENAME amount TO cents;")
+    mended = MODELS | {"stg": MODELS["stg"].replace("amount", "cents as amount")}
+    save(branch / "target", manifest(mended, "ci"))
+    call = ("review", "--base", "origin/main", "--dbt-base", "../base/target", "--gate")
+    assert cli(*call, cwd=branch).code == 2
+    assert cli("approve", "0002_cents", "--by", "finance", cwd=branch).code == 0
+    assert cli(*call, cwd=branch).code == 0
+
+
 def test_a_base_that_was_not_fetched_is_an_error_and_not_an_empty_review(branch):
     result = cli("review", "--base", "origin/other", cwd=branch)
     assert (result.code, "fetch-depth: 0" in result.err) == (1, True)

@@ -13,7 +13,7 @@ from dpone_impact_dagster.dbt.fix.project import DbtProject, Entry
 from dpone_impact_dagster.dbt.fix.properties import Properties, calls_source
 from dpone_impact_dagster.dbt.fix.renames import Renames, mentions
 from dpone_impact_dagster.dbt.fix.rendering import Renderer
-from dpone_impact_dagster.dialects.names import split_name, table_of
+from dpone_impact_dagster.dbt.renames import new_table_name
 from dpone_impact_dagster.lineage import Graph, blast_radius
 from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node
@@ -32,10 +32,8 @@ def mend(
     project: DbtProject, graph: Graph, changes: Sequence[Change], default_schema: str, patch: Patch
 ) -> None:
     """Every reader of a renamed table or column is made to give what it gave."""
-    mending, plain = (
-        _Mending(project, graph, default_schema, patch),
-        plain_renames(enumerate(changes)),
-    )
+    mending = _Mending(project, graph, default_schema, patch)
+    plain = plain_renames(enumerate(changes))
     for cause, change in enumerate(changes):
         mending.note(cause, change, renames_a_column=cause in plain)
     mending.run()
@@ -52,7 +50,7 @@ class _Mending:
         self._others: list[Change] = []
 
     def note(self, cause: int, change: Change, *, renames_a_column: bool) -> None:
-        graph, new_table = self._graph, _new_table(change)
+        graph, new_table = self._graph, new_table_name(change)
         names = meanings(graph, change.table, self._default_schema)[0] if change.table else []
         if not (names and (renames_a_column or new_table) and all(map(self._is_one_source, names))):
             self._others.append(change)
@@ -175,12 +173,3 @@ class _Mending:
 
     def _name(self, table: TableName) -> Name:
         return self._graph.namer.stored(table, self._graph.namer.engine)
-
-
-def _new_table(change: Change) -> str | None:
-    """Its new name, if it stays in its schema and nothing takes its place."""
-    if change.kind != "rename_table" or change.hazard is not Hazard.TABLE_GONE:
-        return None
-    new = table_of(split_name(change.after or ""))
-    stays = change.table and new.schema.casefold() in ("", change.table.schema.casefold())
-    return new.name if stays else None
