@@ -2,14 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster.evidence.history import History
+from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import applied_as
 from dpone_impact_dagster.gate.executors.base import Executor, Request
-from dpone_impact_dagster.gate.overreach import Assess, Overreach
-from dpone_impact_dagster.gate.verdicts import Review
-from dpone_impact_dagster.impact.verdict import Verdict, authorization
+from dpone_impact_dagster.gate.notices import Notices
+from dpone_impact_dagster.gate.objections import QueuedObjections
+from dpone_impact_dagster.gate.overreach import Overreach
+from dpone_impact_dagster.gate.plans import Planner
+from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.gate.releases import Releases
+from dpone_impact_dagster.gate.reviews import Reviews
+from dpone_impact_dagster.gate.sources import EvidenceSources
+from dpone_impact_dagster.gate.verdicts import Judge, Review
+from dpone_impact_dagster.impact.verdict import authorization
 from dpone_impact_dagster.model.errors import ImpactError, InputError, Refusal
 from dpone_impact_dagster.model.execution import (
     Authorization,
@@ -23,25 +34,84 @@ from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets import Target
 
-# Given what the target's ledger says, the plan and the verdict as they are at this moment.
-JudgeAgain = Callable[[Target | None, Progress | None, Callable[[Migration], Stage] | None], Review]
+
+@dataclass
+class Applies:
+    history: History
+    objections: QueuedObjections
+    proposals: Proposals
+    sources: EvidenceSources
+    planner: Planner
+    judge: Judge
+    reviews: Reviews
+    releases: Releases
+    notices: Notices
+
+    def run(self, proposal: Proposal, request: Request) -> tuple[Outcome, Review | None]:
+        executor = self.proposals.kind_of(proposal).executor(proposal)
+        attempt = _Attempt(self, executor, request)
+        outcome, review = attempt.run(), attempt.review
+        try:
+            if request.execute and not proposal.migration.is_empty:
+                executor.keep(outcome)
+            if request.execute and review:
+                self.notices.ended(proposal, review.plan, outcome)
+        except ImpactError as error:
+            # The ledger has the truth, so a store that is down must not hide what happened.
+            outcome = outcome.noting(
+                error.finding.worded(after="Apply again later to copy the result there.")
+            )
+        return outcome, review
+
+    def judge_again(
+        self,
+        proposal: Proposal,
+        request: Request,
+        target: Target | None,
+        progress: Progress | None,
+        ledger_stage: Callable[[Migration], Stage] | None,
+    ) -> Review:
+        """The plan and the verdict as they are now, given what the target's ledger says."""
+        # Once it has started, the catalog holds its own first steps.
+        if target and not (progress and progress.stage == Stage.PARTIAL):
+            kind = self.proposals.kind_of(proposal)
+            proposal = kind.as_found(proposal, target, keep=request.execute)
+        sources = proposal.policy.sources
+        self.sources.forget()
+        if request.execute:
+            self.sources.save_assets(sources.dagster)
+        if request.execute and target and sources.database is True:
+            self.sources.save_catalog(target, proposal.target, sources)
+        plan = self.planner.plan(proposal, progress)
+        # Last, because the lock and the plan can take long enough for an objection to arrive.
+        self.objections.reload()
+        self.history.reload()
+        files = request.approval_files
+        verdict = self.judge.verdict(
+            proposal, plan, approval_files=files, progress=progress, ledger_stage=ledger_stage
+        )
+        return Review(proposal=proposal, plan=plan, verdict=verdict)
+
+    def start(self, review: Review) -> None:
+        """Record that the apply starts, with the plan and the approvals that let it."""
+        proposal, plan, verdict = review.proposal, review.plan, review.verdict
+        self.reviews.keep(proposal, plan, verdict.approvals)
+        if verdict.status == "observed":
+            self.judge.observe(plan, verdict)
+        self.history.add(
+            RecordKind.STARTED, proposal.name, proposal.pack_id, impact_plan_id=plan.impact_plan_id
+        )
 
 
 @dataclass
-class Attempt:
-    """`review` is set once the gate has been asked."""
-
+class _Attempt:
+    applies: Applies
     executor: Executor
     request: Request
-    judge_again: JudgeAgain
-    # Records that the apply starts, with the plan and the approvals that let it.
-    start: Callable[[Review], None]
-    # Why a release would not go ahead, if it would not.
-    unreleased: Callable[[Verdict], Sequence[Finding]]
-    assess: Assess
+    # Set once the gate has been asked.
     review: Review | None = None
     _overreach: Overreach | None = None
-    _held: bool = False
+    _refused_plan: str | None = None
 
     def run(self) -> Outcome:
         self.executor.migration.check_phase(self.request.phase)
@@ -53,15 +123,13 @@ class Attempt:
             status: OutcomeStatus = "blocked" if isinstance(error, Refusal) else "failed"
             outcome = replace(
                 self.executor.outcome(status, blockers=error.findings),
-                impact_plan_id=self.review.plan.impact_plan_id
-                if self.review and self._held
-                else None,
+                impact_plan_id=self._refused_plan,
                 transient=error.transient,
             )
         if self.review is None:
             return outcome
         verdict = self.review.verdict
-        overruled = [f.worded("The gate would have blocked it:") for f in verdict.would_block]
+        overruled = list(verdict.overruled)
         if self._overreach:
             outcome = replace(outcome, undone=self._overreach.undone)
             overruled += self._overreach.warnings
@@ -94,15 +162,18 @@ class Attempt:
         *,
         starts: bool = True,
     ) -> Authorization:
-        self.review = self.judge_again(target, progress, ledger_stage)
-        plan, verdict = self.review.plan, self.review.verdict
-        unreleased = self.unreleased(verdict) if self.request.automatic else ()
+        applies, asked = self.applies, self.executor.proposal
+        self.review = applies.judge_again(asked, self.request, target, progress, ledger_stage)
+        proposal, plan, verdict = self.review.proposal, self.review.plan, self.review.verdict
+        unreleased = (
+            applies.releases.unreleased(proposal, verdict) if self.request.automatic else ()
+        )
         if why := verdict.blockers or (*verdict.holds, *unreleased):
-            self._held = True
+            self._refused_plan = plan.impact_plan_id
             # A hold passes by itself.
             raise Refusal(*why, transient=not (verdict.blockers or unreleased))
         if self.request.execute and starts:
-            self.start(self.review)
-        proposal = self.review.proposal
-        self._overreach = Overreach(proposal, plan, verdict.through_phase, self.assess)
+            applies.start(self.review)
+        assess = partial(applies.planner.assess, asked)
+        self._overreach = Overreach(proposal, plan, verdict.through_phase, assess)
         return authorization(plan, proposal.policy, verdict)

@@ -100,10 +100,9 @@ class Migrations(ProposalKind):
         from dpone_impact_dagster.gate.executors.external import ExternalExecutor
         from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
 
-        if proposal.target.apply == "external":
-            return ExternalExecutor(self._project, self._history, proposal)
+        executor = ExternalExecutor if proposal.target.apply == "external" else LedgerExecutor
         earlier = self._backgrounds.earlier_files(proposal.target)
-        return LedgerExecutor(self._project, self._history, proposal, earlier)
+        return executor(self._project, self._history, proposal, earlier)
 
     def _content_id(self, file: MigrationFile) -> str:
         engine = _engine(self._project, file, NO_HINTS, None)

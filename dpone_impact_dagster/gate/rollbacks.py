@@ -3,7 +3,7 @@
 It has its own name and id, so that no decision about the migration is one about its undoing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from dpone_impact_dagster.gate.overreach import Overreach, changes_undone
 from dpone_impact_dagster.gate.plans import Planner
 from dpone_impact_dagster.gate.proposal import ROLLBACK_SUFFIX, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
+from dpone_impact_dagster.gate.reviews import Reviews
 from dpone_impact_dagster.gate.verdicts import Review
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import authorization
@@ -47,8 +48,7 @@ class Rollbacks:
     proposals: Proposals
     planner: Planner
     notices: Notices
-    # Plans afresh, and judges the approvals in the store and in these files.
-    review: Callable[[Proposal, Sequence[Path]], Review]
+    reviews: Reviews
 
     def proposal(self, forward: Proposal, live: Target | None = None) -> Proposal:
         """The rollback of a migration, to plan and to approve. `live` adds the catalog as it is."""
@@ -91,9 +91,8 @@ class Rollbacks:
                 executor.keep(outcome)
             return outcome, None
         plan, verdict = review.plan, review.verdict
-        overruled = [f.worded("The gate would have blocked it:") for f in verdict.would_block]
         outcome = replace(outcome, impact_plan_id=plan.impact_plan_id)
-        outcome = outcome.noting(*overruled, *verdict.warnings, *attempt.untold)
+        outcome = outcome.noting(*verdict.overruled, *verdict.warnings, *attempt.untold)
         if not (execute and overreach):
             return outcome, review
         outcome = replace(outcome, undone=overreach.undone).noting(*overreach.warnings)
@@ -184,7 +183,7 @@ class _Attempt:
         rollbacks = self.rollbacks
         rollbacks.history.reload()
         proposal = rollbacks.proposal(self.forward, target)
-        self.review = rollbacks.review(proposal, self.approval_files)
+        self.review = rollbacks.reviews.review(proposal, self.approval_files)
         plan, verdict = self.review.plan, self.review.verdict
         if verdict.blockers:
             if self.execute:

@@ -1,7 +1,7 @@
 """The gate's rules that look beyond the plan. To add one, write a method and list it in `all`."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import islice
 
 from dpone_impact_dagster.evidence.history import History
@@ -9,6 +9,7 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import applied_as, stages_of
 from dpone_impact_dagster.gate.kinds import Case
 from dpone_impact_dagster.gate.mending import mended_first
+from dpone_impact_dagster.gate.objections import QueuedObjections
 from dpone_impact_dagster.gate.ordering import Queue
 from dpone_impact_dagster.gate.other_ids import id_in_environment
 from dpone_impact_dagster.gate.proposal import Proposal
@@ -27,7 +28,7 @@ Rule = Callable[[Case], Circumstances]
 
 class Rules:
     def __init__(
-        self, project: Project, history: History, queue: Queue, objections: Mapping[str, str]
+        self, project: Project, history: History, queue: Queue, objections: QueuedObjections
     ) -> None:
         self._project, self._history = project, history
         self._queue, self._objections = queue, objections
@@ -56,9 +57,9 @@ class Rules:
     def queued_objection(self, case: Case) -> Circumstances:
         """A rejection that waits in Dagster's queue must not be overtaken by the apply."""
         name = case.proposal.name
-        if not (case.proposal.policy.enforced and name in self._objections):
+        if not (case.proposal.policy.enforced and name in self._objections.runs):
             return Circumstances()
-        queued = Code.OBJECTION_QUEUED.finding(migration=name, run=self._objections[name])
+        queued = Code.OBJECTION_QUEUED.finding(migration=name, run=self._objections.runs[name])
         return Circumstances(pauses=(queued,))
 
     def rehearsal_required(self, case: Case) -> Circumstances:

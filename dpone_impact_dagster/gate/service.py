@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,19 +12,17 @@ from dpone_impact_dagster import lineage
 from dpone_impact_dagster.changes import touched_tables
 from dpone_impact_dagster.evidence.drift import open_drift
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.objections import note_objections, noted_objections
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.evidence.status import MigrationStatus, State, status_of
 from dpone_impact_dagster.gate.approvals import Approvals
-from dpone_impact_dagster.gate.attempts import Attempt
-from dpone_impact_dagster.gate.audit import audit_trail
-from dpone_impact_dagster.gate.board import Board
+from dpone_impact_dagster.gate.attempts import Applies
 from dpone_impact_dagster.gate.briefings import Briefings
 from dpone_impact_dagster.gate.decisions import Decisions, Seen
 from dpone_impact_dagster.gate.executors.base import Executor, Request
 from dpone_impact_dagster.gate.kinds import ProposalKind
 from dpone_impact_dagster.gate.migrations import Migrations
 from dpone_impact_dagster.gate.notices import Notices
+from dpone_impact_dagster.gate.objections import QueuedObjections
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
 from dpone_impact_dagster.gate.ordering import Queue
 from dpone_impact_dagster.gate.plan_files import HandedPlan
@@ -34,6 +32,7 @@ from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.pull_reviews import ReviewCount
 from dpone_impact_dagster.gate.records import Records
 from dpone_impact_dagster.gate.releases import Releases
+from dpone_impact_dagster.gate.reviews import Reviews, unless_read_only
 from dpone_impact_dagster.gate.rollbacks import Rollbacks
 from dpone_impact_dagster.gate.rules import Rules, last_rehearsal
 from dpone_impact_dagster.gate.sources import EvidenceSources
@@ -42,25 +41,23 @@ from dpone_impact_dagster.gate.statuses import Statuses
 from dpone_impact_dagster.gate.terms import Terms, draft_approval, person_named
 from dpone_impact_dagster.gate.verdicts import Judge, Review
 from dpone_impact_dagster.impact.decisions import Approval, Response, ResponseKind
-from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.verdict import Verdict
 from dpone_impact_dagster.model.drift import Drift
 from dpone_impact_dagster.model.errors import ImpactError, Refusal
-from dpone_impact_dagster.model.execution import Outcome, Progress, Rehearsal, Stage
+from dpone_impact_dagster.model.execution import Outcome, Progress, Rehearsal
 from dpone_impact_dagster.model.findings import Code, Finding
-from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.reviews import PullReviews
 from dpone_impact_dagster.model.times import utc_now
 from dpone_impact_dagster.project.generators import generate, generators
 from dpone_impact_dagster.project.project import FileKind, Project
-from dpone_impact_dagster.report.audit import AuditRow
-from dpone_impact_dagster.targets import Target
 
 if TYPE_CHECKING:
     from dpone_impact_dagster.dbt.fix.patch import Patch
+    from dpone_impact_dagster.gate.board import Board
     from dpone_impact_dagster.gate.contracts.versions import ContractVersions
     from dpone_impact_dagster.gate.dbt_changes import DbtChanges
     from dpone_impact_dagster.gate.drift import DriftWatch
+    from dpone_impact_dagster.report.audit import AuditRow
 
 
 class Gate:
@@ -73,9 +70,8 @@ class Gate:
         clock: Callable[[], datetime] = utc_now,
     ) -> None:
         self.project = project
-        self._orchestrator = orchestrator = orchestrator or Orchestrator()
-        # The queue is read before the history, so that an objection shows in one of the two.
-        self._objections = self._queued_objections()
+        orchestrator = orchestrator or Orchestrator()
+        self._objections = objections = QueuedObjections(project.store, orchestrator)
         self.history = history = History(
             project.store, clock, orchestrator.run_id, orchestrator.proof
         )
@@ -84,31 +80,36 @@ class Gate:
         self.records = Records(project, history, proposals)
         self._migrations = Migrations(project, history)
         self._queue = Queue(project, history, proposals)
-        self._planner = Planner(project, history, orchestrator, proposals, sources)
+        self._planner = planner = Planner(project, history, orchestrator, proposals, sources)
         self._approvals = approvals = Approvals(project, history, orchestrator)
         self._decisions = Decisions(history, proposals, approvals)
         self.briefings = Briefings(project, history, orchestrator, proposals)
-        self._notices = Notices(history, proposals, self.briefings)
-        rules = Rules(project, history, self._queue, self._objections)
-        self._judge = Judge(project, history, proposals, approvals, rules)
+        self._notices = notices = Notices(history, proposals, self.briefings)
+        rules = Rules(project, history, self._queue, objections)
+        self._judge = judge = Judge(project, history, proposals, approvals, rules)
+        self._reviews = reviews = Reviews(project, history, planner, judge, approvals, notices)
         self.statuses = Statuses(project, history, orchestrator, proposals, rules)
-        self.releases = Releases(history, orchestrator, proposals, approvals, self._judge)
-        self.board = Board(project, history, proposals, self.statuses, self._judge, self.releases)
-        self.rollbacks = Rollbacks(
-            project,
-            history,
-            proposals,
-            self._planner,
-            self._notices,
-            partial(self._review, observe=False),
+        self.releases = releases = Releases(history, orchestrator, proposals, approvals, judge)
+        self._applies = Applies(
+            history, objections, proposals, sources, planner, judge, reviews, releases, notices
         )
+        self.rollbacks = Rollbacks(project, history, proposals, planner, notices, reviews)
         self.stamps = Stamps(
             project, history, proposals, sources, approvals, self.statuses, self.releases
         )
 
+    # Most commands need none of the next four, so each is imported when it is first used.
+
+    @cached_property
+    def board(self) -> "Board":
+        from dpone_impact_dagster.gate.board import Board
+
+        return Board(
+            self.project, self.history, self.proposals, self.statuses, self._judge, self.releases
+        )
+
     @cached_property
     def contracts(self) -> "ContractVersions":
-        # Contracts take longer to import than a small plan takes, and most projects have none.
         from dpone_impact_dagster.gate.contracts.versions import ContractVersions
 
         return ContractVersions(
@@ -131,18 +132,13 @@ class Gate:
         """What the last look at each target found. It reads only the store."""
         return open_drift(self.project.store, self.project.targets)
 
-    def _kind_named(self, kind: FileKind) -> ProposalKind:
-        if kind == "dbt":
-            return self.dbt
-        return self.contracts if kind == "contract" else self._migrations
-
     def proposal(self, given: str | Path, hints: Hints = NO_HINTS) -> Proposal:
         """By its path or, inside a project, by its name."""
         return self.proposals.read(self.project.locate(given), hints)
 
     def plan(self, proposal: Proposal, *, keep: bool = False) -> Review:
         """A review whose plan also lists what no approval can lift. `keep` is for no project."""
-        review = self._review(proposal, publish=keep, observe=not proposal.policy.enforced)
+        review = self._reviews.review(proposal, publish=keep, observe=not proposal.policy.enforced)
         return replace(review, plan=review.plan.blocked_by(review.verdict.obstacles))
 
     def review(
@@ -152,7 +148,7 @@ class Gate:
         handed: HandedPlan | None = None,
     ) -> Review:
         """Plan afresh and judge the approvals. A project's store keeps both."""
-        return self._review(proposal, approval_files, handed, observe=True)
+        return self._reviews.review(proposal, approval_files, handed, observe=True)
 
     def announce(self, review: Review) -> Verdict:
         """Tell the owners, and return the verdict with all else that a reader of it should know."""
@@ -178,7 +174,9 @@ class Gate:
             found.append(status)
         return found
 
-    def audit(self, first: date | None = None, last: date | None = None) -> list[AuditRow]:
+    def audit(self, first: date | None = None, last: date | None = None) -> "list[AuditRow]":
+        from dpone_impact_dagster.gate.audit import audit_trail
+
         return audit_trail(self.project, self.history, first, last)
 
     def send_again(self) -> None:
@@ -200,7 +198,7 @@ class Gate:
         files = list(filter(Path.is_file, [save(approval)] if save else []))
         # A pipeline that is run again approves again, so this is no refusal.
         if not (unrecorded := self._decisions.too_late(proposal, "approve")):
-            unrecorded = _unless_read_only(lambda: self._keep(proposal, plan, [approval]))
+            unrecorded = unless_read_only(lambda: self._reviews.keep(proposal, plan, [approval]))
             if unrecorded and not save:
                 raise ImpactError(unrecorded, transient=True)
         verdict = self._judge.verdict(proposal, plan, approval_files=files)
@@ -217,7 +215,7 @@ class Gate:
     def adopt(self, review: Review) -> list[Approval]:
         """Keep, for Dagster to show, the approvals given elsewhere or granted by the policy."""
         approvals = self.releases.adoptable(review.proposal, review.plan, review.verdict)
-        self._keep(review.proposal, review.plan, approvals)
+        self._reviews.keep(review.proposal, review.plan, approvals)
         return approvals
 
     def respond(
@@ -240,27 +238,7 @@ class Gate:
 
     def apply(self, proposal: Proposal, request: Request) -> tuple[Outcome, Review | None]:
         """The result, and the review that it rests on if the gate was asked."""
-        executor = self.proposals.kind_of(proposal).executor(proposal)
-        attempt = Attempt(
-            executor,
-            request,
-            judge_again=partial(self._judge_again, proposal, request),
-            start=self._start,
-            unreleased=partial(self.releases.unreleased, proposal),
-            assess=partial(self._planner.assess, proposal),
-        )
-        outcome, review = attempt.run(), attempt.review
-        try:
-            if request.execute and not proposal.migration.is_empty:
-                executor.keep(outcome)
-            if request.execute and review:
-                self._notices.ended(proposal, review.plan, outcome)
-        except ImpactError as error:
-            # The ledger has the truth, so a store that is down must not hide what happened.
-            outcome = outcome.noting(
-                error.finding.worded(after="Apply again later to copy the result there.")
-            )
-        return outcome, review
+        return self._applies.run(proposal, request)
 
     def rehearse(self, proposal: Proposal, sample_rows: int = 0) -> Rehearsal:
         """Run it in a scratch copy after its pending predecessors, with its downstream models."""
@@ -325,87 +303,9 @@ class Gate:
 
     def share_objections(self) -> None:
         """Note Dagster's queued objections in the store, where the command sees them."""
-        note_objections(self.project.store, self._objections)
+        self._objections.share()
 
-    def _queued_objections(self) -> dict[str, str]:
-        queued = self._orchestrator.queued_objections()
-        return noted_objections(self.project.store) if queued is None else queued
-
-    def _review(
-        self,
-        proposal: Proposal,
-        approval_files: Sequence[Path] = (),
-        handed: HandedPlan | None = None,
-        *,
-        publish: bool = False,
-        observe: bool,
-    ) -> Review:
-        plan, is_new, unrecorded = self._planner.plan(proposal), False, None
-        last = self.history.latest(proposal.name, [RecordKind.PLANNED])
-        if publish or self.project.declared:
-            unrecorded = _unless_read_only(lambda: self._planner.publish(proposal, plan))
-            is_new = last != self.history.latest(proposal.name, [RecordKind.PLANNED])
-        verdict = self._judge.verdict(proposal, plan, approval_files=approval_files, handed=handed)
-        if self.project.declared and not unrecorded:
-            unrecorded = _unless_read_only(
-                lambda: self._approvals.keep_carried(proposal.name, verdict.approvals)
-            )
-        if observe and self.project.declared and not unrecorded:
-            unrecorded = _unless_read_only(lambda: self._judge.observe(plan, verdict))
-        return Review(
-            proposal=proposal, plan=plan, verdict=verdict, unrecorded=unrecorded, is_new=is_new
-        )
-
-    def _keep(self, proposal: Proposal, plan: Plan, approvals: Sequence[Approval]) -> None:
-        self._planner.publish(proposal, plan)
-        for approval in approvals:
-            self._approvals.keep(proposal.name, approval)
-            self._notices.approved(proposal, plan, approval)
-
-    def _judge_again(
-        self,
-        proposal: Proposal,
-        request: Request,
-        target: Target | None,
-        progress: Progress | None,
-        ledger_stage: Callable[[Migration], Stage] | None,
-    ) -> Review:
-        # Once it has started, the catalog holds its own first steps.
-        if target and not (progress and progress.stage == Stage.PARTIAL):
-            kind = self.proposals.kind_of(proposal)
-            proposal = kind.as_found(proposal, target, keep=request.execute)
-        sources = proposal.policy.sources
-        self.sources.forget()
-        if request.execute:
-            self.sources.save_assets(sources.dagster)
-        if request.execute and target and sources.database is True:
-            self.sources.save_catalog(target, proposal.target, sources)
-        plan = self._planner.plan(proposal, progress)
-        # Last, because the lock and the plan can take long enough for an objection to arrive.
-        self._objections.clear()
-        self._objections.update(self._queued_objections())
-        self.history.reload()
-        files = request.approval_files
-        verdict = self._judge.verdict(
-            proposal, plan, approval_files=files, progress=progress, ledger_stage=ledger_stage
-        )
-        return Review(proposal=proposal, plan=plan, verdict=verdict)
-
-    def _start(self, review: Review) -> None:
-        proposal, plan, verdict = review.proposal, review.plan, review.verdict
-        self._keep(proposal, plan, verdict.approvals)
-        if verdict.status == "observed":
-            self._judge.observe(plan, verdict)
-        self.history.add(
-            RecordKind.STARTED, proposal.name, proposal.pack_id, impact_plan_id=plan.impact_plan_id
-        )
-
-
-def _unless_read_only(write: Callable[[], object]) -> Finding | None:
-    try:
-        write()
-    except ImpactError as error:
-        if not error.finding.has(Code.EVIDENCE_UNREACHABLE):
-            raise
-        return error.finding
-    return None
+    def _kind_named(self, kind: FileKind) -> ProposalKind:
+        if kind == "dbt":
+            return self.dbt
+        return self.contracts if kind == "contract" else self._migrations

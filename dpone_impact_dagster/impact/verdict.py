@@ -76,6 +76,11 @@ class Verdict(Struct, frozen=True, kw_only=True):
     def emergency(self) -> bool:
         return any(approval.emergency for approval in self.approvals)
 
+    @property
+    def overruled(self) -> tuple[Finding, ...]:
+        """`would_block`, as the warnings of something that went ahead."""
+        return tuple(f.worded("The gate would have blocked it:") for f in self.would_block)
+
 
 class _Need(Struct, frozen=True):
     risks: tuple[Risk, ...]

@@ -77,6 +77,10 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: JSON nested too deeply, or a number too long") from None
 
 
+def is_document(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml", ".json")
+
+
 def read_document(path: Path) -> Any:
     """Read JSON when the name says so, and otherwise YAML."""
     if path.suffix.lower() == ".json":

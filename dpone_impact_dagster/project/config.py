@@ -1,5 +1,6 @@
 """The shape of `impact.yaml`."""
 
+import re
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +11,8 @@ from pydantic import model_validator
 from dpone_impact_dagster.impact.policy import Floor
 from dpone_impact_dagster.model.settings import Duration, FormatVersion, Settings, one_of
 from dpone_impact_dagster.model.times import parse_duration
+
+PROJECT_FILE = "impact.yaml"
 
 
 class Window(Settings):
@@ -93,11 +96,13 @@ class MigrationFolder(Folder):
         if self.command and not self.tool:
             raise ValueError("a command needs `tool: alembic` or `tool: django`")
         line, needed = " ".join(self.command), "{range}" if self.tool == "alembic" else "{name}"
+        # One argument can be a whole command, for `sh -c` or `ssh`.
+        words = re.split(r"[\s;&|'\"]+", line)
         if self.command and needed not in line:
             raise ValueError(f"the command must name the revision with {needed}")
-        if "upgrade" in self.command and "--sql" not in self.command:
+        if "upgrade" in words and "--sql" not in words:
             raise ValueError("without --sql, this command would apply the revision")
-        if "migrate" in self.command and self.tool == "django":
+        if "migrate" in words and self.tool == "django":
             raise ValueError("this command would apply the migration; use sqlmigrate")
         return self
 
@@ -140,3 +145,7 @@ class ProjectConfig(Settings):
     evidence: str | None = None
     dagster_url: str | None = None
     environments: dict[str, EnvironmentConfig] = {}
+
+    @property
+    def orm_folders(self) -> list[MigrationFolder]:
+        return [f for f in self.migrations if isinstance(f, MigrationFolder) and f.tool]

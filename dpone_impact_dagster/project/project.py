@@ -1,55 +1,43 @@
 """One environment of a project: its folders, targets and evidence store."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 from urllib.parse import quote
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.changes import (
-    is_migration_file,
-    migration_name,
-    natural_key,
     read_migration,
 )
-from dpone_impact_dagster.changes.formats.files import SortKey, is_named_by_folder
-from dpone_impact_dagster.changes.formats.layouts import Layout, layout_of
-from dpone_impact_dagster.changes.formats.revisions import Revision, in_order, revision_in
-from dpone_impact_dagster.changes.formats.scripts import first_release_id
 from dpone_impact_dagster.dialects import engine_named
-from dpone_impact_dagster.dialects.registry import KNOWN_ENGINES
 from dpone_impact_dagster.evidence.contracts import (
-    CONTRACT_SUFFIX,
     KeptRevision,
-    in_force,
-    taken_revisions,
 )
-from dpone_impact_dagster.evidence.dbt import manifest_in_force
-from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.status import open_starts, stages_of
 from dpone_impact_dagster.evidence.store import Store
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.documents import first_repeat, read_bytes, read_document, read_text
+from dpone_impact_dagster.model.documents import (
+    first_repeat,
+    is_document,
+    read_bytes,
+    read_document,
+)
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Finding
-from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.settings import read_settings
 from dpone_impact_dagster.model.variables import expand_variables
 from dpone_impact_dagster.model.wording import suggestion
 from dpone_impact_dagster.project.config import (
+    PROJECT_FILE,
     EnvironmentConfig,
     Folder,
-    MigrationFolder,
     ProjectConfig,
     ProjectTarget,
     TargetConfig,
 )
+from dpone_impact_dagster.project.listing import Listing
 from dpone_impact_dagster.project.manifests import (
     Manifest,
     beside,
@@ -58,43 +46,26 @@ from dpone_impact_dagster.project.manifests import (
     policy_of,
     read_layer,
 )
+from dpone_impact_dagster.project.migration_files import (
+    DBT_MODELS,
+    FileKind,
+    MigrationFile,
+    contract_file,
+)
 from dpone_impact_dagster.project.rendering import render
 
-PROJECT_FILE = "impact.yaml"
+__all__ = [
+    "DBT_MODELS",
+    "PROJECT_FILE",
+    "FileKind",
+    "MigrationFile",
+    "Project",
+    "contract_file",
+]
+
 PROJECT_VARIABLE = "DPONE_IMPACT_PROJECT"
 ENVIRONMENT_VARIABLE = "DPONE_IMPACT_ENVIRONMENT"
 DEFAULT_ENVIRONMENT = "default"
-# The name of every change to the dbt project, as a pack has one name for each change to its table.
-DBT_MODELS = "dbt.models"
-FileKind = Literal["migration", "contract", "dbt"]
-
-
-class MigrationFile(Struct, frozen=True):
-    name: str
-    path: Path
-    # The target that its folder names, if it does.
-    target: str | None = None
-    # Other files of the project that have its name. None of them can be told apart, or applied.
-    namesakes: tuple[Path, ...] = ()
-    # The name that it sorts as, where its tool has an order of its own.
-    sorts_as: str | None = None
-    # Where it is Alembic's or Django's, and not SQL.
-    revision: Revision | None = None
-
-    @property
-    def order(self) -> SortKey:
-        return natural_key(self.sorts_as or self.name)
-
-    @property
-    def is_script(self) -> bool:
-        return self.path.suffix.lower() == ".sql"
-
-    @property
-    def kind(self) -> FileKind:
-        if self.name.rpartition("+")[2] == DBT_MODELS and not self.is_script:
-            return "dbt"
-        is_contract = self.name.endswith(CONTRACT_SUFFIX) and not self.is_script
-        return "contract" if is_contract else "migration"
 
 
 class Project:
@@ -117,6 +88,7 @@ class Project:
         self.defaults = None if block is None else read_layer(block, self.file, "schema_impact")
         self.targets = self._targets(connections or {})
         self._rendered: dict[object, Migration] = {}
+        self._listing = Listing(self)
         self._check_references()
 
     @classmethod
@@ -170,73 +142,11 @@ class Project:
 
     def migrations(self) -> dict[str, MigrationFile]:
         """By name, in the order in which they are applied."""
-        return self._migrations
-
-    @cached_property
-    def _migrations(self) -> dict[str, MigrationFile]:
-        found: dict[str, MigrationFile] = {}
-        scripts = [file for folder, layout in self._layouts for file in _listed(folder, layout)]
-        files = (*self._named_as_recorded(scripts), *self._revisions(), *self.contract_files())
-        for file in files:
-            if (other := found.setdefault(file.name, file)).path != file.path:
-                found[file.name] = replace(other, namesakes=(*other.namesakes, file.path))
-        # Deleting a contract's file is a migration too.
-        if self.config.contracts:
-            for kept in in_force(taken_revisions(History(self.store))).values():
-                found.setdefault(kept.name, self.kept_contract(kept))
-        if (deployed := self.policy(None).sources.dbt_manifests) and manifest_in_force(self.store):
-            manifest = deployed[0] / "manifest.json" if deployed[0].is_dir() else deployed[0]
-            found[DBT_MODELS] = MigrationFile(DBT_MODELS, manifest)
-        return {file.name: file for file in sorted(found.values(), key=lambda file: file.order)}
-
-    @cached_property
-    def _layouts(self) -> list[tuple[Folder, Layout]]:
-        return [
-            (f, layout_of(self._files(f.path, "migrations"), self._placeholders(f.target)))
-            for f in self.folders("migrations")
-            if f not in self._orm_folders
-        ]
-
-    @cached_property
-    def _orm_folders(self) -> list[MigrationFolder]:
-        return [f for f in self.config.migrations if isinstance(f, MigrationFolder) and f.tool]
-
-    def _revisions(self) -> Iterator[MigrationFile]:
-        """One tool's revisions for one target are in one order, across all their folders."""
-        series: dict[tuple[str, str | None], list[Revision]] = {}
-        for folder in self._orm_folders:
-            assert folder.tool
-            found = (revision_in(p, folder.tool) for p in self._files(folder.path, "migrations"))
-            series.setdefault((folder.tool, folder.target), []).extend(filter(None, found))
-        for (tool, target), revisions in series.items():
-            for place, one in enumerate(in_order(revisions)):
-                yield MigrationFile(one.name, one.path, target, (), f"{tool}_{place}", one)
-
-    def _named_as_recorded(self, files: list[MigrationFile]) -> list[MigrationFile]:
-        """Release 0.1 called a folder's script `migration` or `up`, and so could run only one.
-
-        That one keeps the name that its records have.
-        """
-        nested = sorted((f for f in files if is_named_by_folder(f.path)), key=lambda f: f.order)
-        if not nested:
-            return files
-        history, kept = History(self.store), {}
-        for stem in {file.path.stem for file in nested} - {file.name for file in files}:
-            tried = {*stages_of(history, stem), *(e.pack for e in open_starts(history, stem))}
-            if tried and (file := next((f for f in nested if tried & self._first_ids(f)), None)):
-                kept[file] = replace(file, name=stem)
-        return [kept.get(file, file) for file in files]
-
-    def _first_ids(self, file: MigrationFile) -> set[str]:
-        try:
-            text = read_text(file.path)
-        except InputError:
-            return set()
-        return {short(first_release_id(text, engine) or "") for engine in KNOWN_ENGINES}
+        return self._listing.migrations
 
     def passed_over(self) -> dict[Path, Finding]:
         """The files among the migrations that are neither judged nor run, each with why."""
-        return {p: why for _, layout in self._layouts for p, why in layout.passed_over.items()}
+        return self._listing.passed_over
 
     def read_migration(self, file: MigrationFile, engine: str) -> Migration:
         """As it would run on its target, with that target's placeholders filled in."""
@@ -244,14 +154,16 @@ class Project:
             key = file.revision, engine, read_bytes(file.path)
             if key not in self._rendered:
                 folder = next(
-                    f for f in self._orm_folders if file.path.is_relative_to(self.path(f.path))
+                    f
+                    for f in self.config.orm_folders
+                    if file.path.is_relative_to(self.path(f.path))
                 )
                 self._rendered[key] = render(file.revision, engine, folder, self.file)
             return self._rendered[key]
-        migration = read_migration(file.path, engine, self._placeholders(file.target, engine))
+        migration = read_migration(file.path, engine, self.placeholders(file.target, engine))
         return replace(migration, name=file.name)
 
-    def _placeholders(self, target: str | None, engine: str | None = None) -> dict[str, str]:
+    def placeholders(self, target: str | None, engine: str | None = None) -> dict[str, str]:
         """Those of the named target, or else of the only one that could be meant."""
         named = (t for t in self.targets.values() if target in (None, t.name))
         meant = [t for t in named if engine in (None, t.type)]
@@ -261,58 +173,15 @@ class Project:
         return MigrationFile(kept.name, self.root / kept.path, kept.target)
 
     def contract_files(self) -> list[MigrationFile]:
-        if not self.config.contracts:
-            return []
-        from dpone_impact_dagster.contracts import is_contract_file
-
-        return [
-            contract_file(path, folder.target)
-            for folder in self.folders("contracts")
-            for path in filter(is_contract_file, self._files(folder.path, "contracts"))
-        ]
+        return self._listing.contract_files()
 
     def locate(self, given: str | Path) -> MigrationFile:
         """Find a migration by its path or, inside a project, by its name."""
-        path = Path(given)
-        place = path.resolve()
-        for listed_file in self.migrations().values():
-            if place in (listed_file.path, *listed_file.namesakes) and (
-                listed_file.namesakes or listed_file.kind == "migration"
-            ):
-                return listed_file
-            if is_named_by_folder(listed_file.path) and place == listed_file.path.parent:
-                return listed_file
-        for other, why in self.passed_over().items():
-            is_named = str(given) in (other.name, migration_name(other))
-            if place == other or (is_named and str(given) not in self.migrations()):
-                raise InputError(why.message)
-        if path.is_file() and _may_be_contract(path):
-            listed = (f for f in self.contract_files() if f.path.resolve() == path.resolve())
-            return next(listed, contract_file(path))
-        if not (self.declared or path.exists() or path.suffix.lower() in (".sql", ".json")):
-            raise InputError(
-                f"{given}: no such file. A migration's name is enough only inside a project, "
-                f"and there is no {PROJECT_FILE} here or above."
-            )
-        if path.is_file() or not self.declared or len(path.parts) > 1:
-            holding = [
-                f for f in self.folders("migrations") if self.path(f.path) in path.resolve().parents
-            ]
-            return MigrationFile(migration_name(path), path, holding[0].target if holding else None)
-        known = self.migrations()
-        if file := known.get(str(given)) or known.get(migration_name(path)):
-            return file
-        versions = self.names_of_version(str(given)) or [
-            name for name, file in known.items() if file.revision and file.path.stem == path.stem
-        ]
-        if len(versions) == 1:
-            return known[versions[0]]
-        hint = suggestion(given, versions or known)
-        raise InputError(f"{given}: no such file or migration. {hint}")
+        return self._listing.locate(str(given))
 
     def names_of_version(self, version: str) -> list[str]:
         """`V2` stands for `V2__note`, and not for `V20__amount`."""
-        return [n for n in self.migrations() if n.startswith((f"{version}_", f"{version}-"))]
+        return self._listing.names_of_version(version)
 
     def folders(self, key: str) -> list[Folder]:
         return [Folder(path=f) if isinstance(f, str) else f for f in getattr(self.config, key)]
@@ -323,18 +192,19 @@ class Project:
 
     def manifest_files(self) -> list[Path]:
         files = (
-            path for entry in self.config.manifests for path in self._files(entry, "manifests")
+            path for entry in self.config.manifests for path in self.files_in(entry, "manifests")
         )
-        return [path for path in files if _is_document(path) and path != self.file]
+        return [path for path in files if is_document(path) and path != self.file]
 
     def approval_files(self) -> list[Path]:
         folder = self.config.approvals
         # Git keeps no empty folder, so this one may not exist yet.
         if not (folder and self.path(folder).exists()):
             return []
-        return list(filter(_is_document, self._files(folder, "approvals")))
+        return list(filter(is_document, self.files_in(folder, "approvals")))
 
-    def _files(self, written: str, key: str) -> Iterator[Path]:
+    def files_in(self, written: str, key: str) -> Iterator[Path]:
+        """All but the hidden ones, in a folder that is listed under `key`."""
         top = self.path(written)
         if top.is_file():
             yield top
@@ -392,33 +262,6 @@ class Project:
             raise InputError(f"{self.file}: two environments share the evidence store {shared}")
 
 
-def _listed(folder: Folder, layout: Layout) -> Iterator[MigrationFile]:
-    # The files of a series trade places among themselves, and so leave all others where they are.
-    places = {
-        path: name
-        for series in layout.series
-        for path, name in zip(
-            series, sorted(map(migration_name, series), key=natural_key), strict=True
-        )
-    }
-    for path in layout.migrations:
-        yield MigrationFile(migration_name(path), path, folder.target, sorts_as=places.get(path))
-
-
-def contract_file(path: Path, target: str | None = None) -> MigrationFile:
-    name = re.sub(r"(?i)\.odcs$", "", path.stem) + CONTRACT_SUFFIX
-    return MigrationFile(name, path, target)
-
-
-def _may_be_contract(path: Path) -> bool:
-    # A pack is JSON too, and planning one should not wait for the import below.
-    if not _is_document(path) or (path.suffix.lower() == ".json" and is_migration_file(path)):
-        return False
-    from dpone_impact_dagster.contracts import is_contract_file
-
-    return is_contract_file(path)
-
-
 def project_file(path: Path) -> Path:
     file = path / PROJECT_FILE if path.is_dir() else path
     if not file.is_file():
@@ -428,7 +271,3 @@ def project_file(path: Path) -> Path:
 
 def nearest_project_file(folders: Iterable[Path]) -> Path | None:
     return next(filter(Path.is_file, (folder / PROJECT_FILE for folder in folders)), None)
-
-
-def _is_document(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml", ".json")
