@@ -4,8 +4,6 @@ BIN := .venv/bin
 pip_install = $(if $(UV),$(UV) pip install --python $(1)/bin/python,$(1)/bin/python -m pip install) --quiet
 # Three workers for two cores, since some tests mostly wait for a server.
 IN_PARALLEL := --numprocesses 3 --dist loadfile --no-loadscope-reorder
-# It runs Dagster's daemon, its UI and Chromium, and needs both cores to itself.
-UI_TEST := tests/demo/test_in_chromium.py
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
@@ -13,7 +11,7 @@ export DO_NOT_TRACK := 1
 # Many images set this. uv installs no bytecode, so each process would compile Dagster afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-ui test-oldest test-oldest-quick test-cluster lint
+.PHONY: install demo test test-oldest test-oldest-quick test-cluster lint
 
 install: .venv/installed .tools/dpone/installed
 
@@ -55,13 +53,10 @@ demo: .venv/installed
 	$(BIN)/dpone-impact demo .demo
 
 test: install
-	$(BIN)/pytest $(IN_PARALLEL) --ignore $(UI_TEST)
-
-test-ui: install
-	$(BIN)/pytest $(UI_TEST)
+	$(BIN)/pytest $(IN_PARALLEL)
 
 test-oldest: .tools/oldest/installed .tools/dpone/installed
-	.tools/oldest/bin/pytest $(IN_PARALLEL) --ignore $(UI_TEST)
+	.tools/oldest/bin/pytest $(IN_PARALLEL)
 
 # What differs most between versions: sqlglot's trees, typer's flags and Dagster's definitions.
 test-oldest-quick: .tools/oldest/installed

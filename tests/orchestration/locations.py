@@ -19,16 +19,17 @@ import dagster as dg
 from dpone_impact_dagster import TargetResource, build_definitions
 HERE = Path(__file__).parent
 """
+NO_COMPUTE_LOGS = {
+    "module": "dagster._core.storage.noop_compute_log_manager",
+    "class": "NoOpComputeLogManager",
+}
 
 
 @contextmanager
 def quick_instance(**settings):
     """By default each run makes a database and each step four processes, which outweighs both."""
     with TemporaryDirectory(dir=memory_folder()) as folder:
-        settings["compute_logs"] = {
-            "module": "dagster._core.storage.noop_compute_log_manager",
-            "class": "NoOpComputeLogManager",
-        }
+        settings["compute_logs"] = NO_COMPUTE_LOGS
         settings["event_log_storage"] = {
             "module": "dagster._core.storage.event_log",
             "class": "ConsolidatedSqliteEventLogStorage",
