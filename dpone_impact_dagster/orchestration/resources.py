@@ -8,6 +8,7 @@ from dpone_impact_dagster.model.variables import escape_variables
 class TargetResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     """Replaces the connection that `impact.yaml` gives a target. Any field takes `dg.EnvVar`."""
 
+    url: str | None = None
     path: str | None = None
     host: str | None = None
     port: int | None = None
@@ -20,6 +21,7 @@ class TargetResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     sslmode: str | None = None
     connect_timeout: str | None = None
     lock_timeout: str | None = None
+    lock_retry_timeout: str | None = None
     statement_timeout: str | None = None
     replicated_host: str | None = None
 

@@ -3,8 +3,10 @@ import warnings
 import dagster as dg
 import pytest
 
-from dpone_impact_dagster import build_definitions
+from dpone_impact_dagster import TargetResource, build_definitions
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.orchestration.resources import connection_in
+from dpone_impact_dagster.targets import connection_from
 from tests.orchestration.locations import located
 from tests.shop import COLUMNS, DROP_NOTE
 
@@ -47,3 +49,9 @@ def test_the_default_store_is_warned_of_where_disks_do_not_last(shop, monkeypatc
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "The evidence store")
         build_definitions(shop.root)
+
+
+def test_a_resource_takes_a_url_and_the_wait_for_a_lock(tmp_path):
+    resource = TargetResource(url="postgresql://ana:pw@db:5433/shop", lock_retry_timeout="5m")
+    connection = connection_from(connection_in(resource), tmp_path, "the resource")
+    assert (connection.host, connection.port, connection.lock_retry_timeout) == ("db", 5433, 300)
