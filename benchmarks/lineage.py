@@ -17,13 +17,19 @@ MIGRATIONS = {
     "all": "ALTER TABLE raw.calendar DROP COLUMN fiscal_week;",
 }
 LOAD = "import json; json.load(open('manifest.json')); json.load(open('catalog.json'))"
+PLAN = ["plan", "--format", "json", "--pack", "change.sql", "--manifest", "sink.yaml"]
+FROM_CHECKOUT = (
+    "import sys; sys.path.insert(0, sys.argv.pop(1)); "
+    "from dpone_impact_dagster.cli import main; main()"
+)
 # Python caches bytecode in any ordinary installation.
 ENVIRONMENT = os.environ | {"DO_NOT_TRACK": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 class Run(NamedTuple):
-    cpu_seconds: float
     seconds: float
+    # Of the process and its forks.
+    cpu_seconds: float
     megabytes: float
 
 
@@ -38,7 +44,7 @@ def best_of(runs: int, call: list[str | Path], folder: Path) -> Run:
         if status:
             raise SystemExit(f"{call[0]} failed: {(folder / 'errors.txt').read_text()[-1000:]}")
         cpu = usage.ru_utime + usage.ru_stime
-        found.append(Run(cpu, time.perf_counter() - start, usage.ru_maxrss / 1024))
+        found.append(Run(time.perf_counter() - start, cpu, usage.ru_maxrss / 1024))
     return min(found)
 
 
@@ -61,13 +67,18 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, Run]:
     (folder / "sink.yaml").write_text(json.dumps(sink))
 
     runs = {"json.load of both files": best_of(options.runs, [sys.executable, "-c", LOAD], folder)}
-    plan = [Path(sys.executable).with_name("dpone-impact"), "plan", "--format", "json"]
+    commands: dict[str, list[str | Path]] = {
+        "plan": [Path(sys.executable).with_name("dpone-impact")]
+    }
+    if options.against:
+        commands["other release"] = [sys.executable, "-c", FROM_CHECKOUT, options.against.resolve()]
     for name in options.case or MIGRATIONS:
         (folder / "change.sql").write_text(MIGRATIONS[name])
-        call = [*plan, "--pack", "change.sql", "--manifest", "sink.yaml"]
-        run = best_of(options.runs, call, folder)
-        consumers = len(json.loads((folder / "output.txt").read_text())["impacted_consumers"])
-        runs[f"plan, {name} ({consumers:,} consumers)"] = run
+        for label, command in commands.items():
+            run = best_of(options.runs, [*command, *PLAN], folder)
+            plan = json.loads((folder / "output.txt").read_text())
+            runs[f"{label}, {name} ({len(plan['impacted_consumers']):,} consumers)"] = run
+            print(f"{label}, {name}: {plan['impact_plan_id']}")
     if not options.no_colibri:
         files = ["--manifest", "manifest.json", "--catalog", "catalog.json"]
         call = [colibri_in(options.colibri or folder / "colibri"), "generate", *files, "--light"]
@@ -82,6 +93,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--description-bytes", type=int, default=0, help="padding for each node")
     parser.add_argument("--colibri", type=Path, help="a folder to keep its environment in")
+    parser.add_argument("--against", type=Path, help="a checkout of another release, to time too")
     parser.add_argument("--no-colibri", action="store_true")
     with tempfile.TemporaryDirectory() as folder:
         runs = measure(Path(folder), parser.parse_args())

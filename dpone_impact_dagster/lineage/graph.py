@@ -14,6 +14,7 @@ from dpone_impact_dagster.lineage.trace.damage import TO_THE_TABLE, Mark
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
+from dpone_impact_dagster.model.waiting import Watcher
 
 T = TypeVar("T")
 
@@ -105,14 +106,16 @@ class Graph:
     def writers_of(self, name: Name) -> list[Node]:
         return _by_id(node for _, node in self._matching(self._writers, name))
 
-    def readers_of(self, name: Name) -> list[Node]:
+    def readers_of(self, name: Name, tell: Watcher = lambda _: None) -> list[Node]:
         """Those that declare it, and those whose SQL turns out to read it."""
         found = {node.id: node for _, node in self._matching(self._readers, name)}
         for key in self._wildcards:
             found.update((n.id, n) for read, n in self._readers[key] if self.same(read, name))
         for node, word in self._suspects(name):
-            if node.id not in found and self._sql_reads(node, name, word):
-                found[node.id] = node
+            if node.id not in found:
+                tell(f"Looking for {name} in {node.id}")
+                if self._sql_reads(node, name, word):
+                    found[node.id] = node
         return _by_id(found.values())
 
     def _matching(self, index: dict[str, list[tuple[Name, T]]], name: Name) -> list[tuple[Name, T]]:

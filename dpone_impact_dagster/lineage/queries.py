@@ -13,10 +13,10 @@ from dpone_impact_dagster.lineage.trace.damage import Taint, Unfollowed
 from dpone_impact_dagster.model.tables import TableName
 
 if TYPE_CHECKING:
-    from dpone_impact_dagster.lineage.sql.parsing import Parsed
+    from dpone_impact_dagster.lineage.sql.parsing import Lease, Parsed
 
-# A tree is a hundred times the size of its text, and is seldom wanted twice.
-_TREES_KEPT = 8
+# A tree is a hundred times the size of its text, and is seldom wanted again after the next.
+_TREES_KEPT = 2
 
 
 class Outcome(NamedTuple):
@@ -43,13 +43,15 @@ class Queries:
     ) -> None:
         self._namer, self._builder_of, self._routines = namer, builder_of, routines
         self.listed_columns = lru_cache(maxsize=4096)(listed_columns)
-        self._tree = lru_cache(maxsize=_TREES_KEPT)(_parse)
+        self._lease = lru_cache(maxsize=_TREES_KEPT)(_lease)
         # The readers of a table come one soon after another, and meet the same damage.
         self._stored: Callable[[Name, Taint], Relation] = lru_cache(maxsize=256)(
             lambda name, marks: stored_table(self.columns(name), marks)
         )
         self._outlines: dict[str, _Outline] = {}
-        self._inferred: dict[Name, tuple[str, ...]] = {}
+        self._inferred: dict[str, tuple[str, ...]] = {}
+        # Their stars lead round a circle. To expand those would depend on who asked first.
+        self._circular: set[str] = set()
 
     def problem(self, node: Node) -> str:
         return self._outline(node).problem
@@ -63,29 +65,53 @@ class Queries:
 
     def columns(self, table: Name) -> tuple[str, ...]:
         """From a catalog, or else from the SQL that builds the table. Empty when unknown."""
-        if listed := self.listed_columns(table):
-            return listed
-        # Parents first, and without recursion: a chain of stars can be as long as the project.
-        pending, started = [table], set()
+        if builder := self._only_source_of_columns(table):
+            return self._infer(builder)
+        return self.listed_columns(table)
+
+    def unlisted_columns(self, node: Node) -> tuple[str, ...] | None:
+        """The columns that the node's SQL gives its table, if nothing else knows them."""
+        if self._only_source_of_columns(node.outputs[0]) is not node:
+            return None
+        columns = self._infer(node)
+        return None if node.id in self._circular else columns
+
+    def remember(self, node: Node, columns: tuple[str, ...]) -> None:
+        """What `unlisted_columns` gave in a copy of this process."""
+        self._inferred[node.id] = columns
+
+    def _only_source_of_columns(self, table: Name) -> Node | None:
+        return None if self.listed_columns(table) else self._builder_of(table)
+
+    def _infer(self, wanted: Node) -> tuple[str, ...]:
+        """Parents first, and without recursion: a chain of stars can be as long as the project."""
+        pending, started = [wanted], set()
         while pending:
-            name = pending[-1]
-            if name in self._inferred or self.listed_columns(name):
+            node = pending[-1]
+            if node.id in self._inferred:
                 pending.pop()
                 continue
-            node = self._builder_of(name)
-            outline = self._outline(node) if node else _Outline()
-            if not (node and node.query and UNLISTED in outline.columns):
-                self._inferred[name] = outline.columns
-            elif name not in started:
-                started.add(name)
-                pending += (parent for parent in outline.tables if parent not in started)
+            outline = self._outline(node)
+            if not (node.query and UNLISTED in outline.columns):
+                self._inferred[node.id] = outline.columns
+                continue
+            builders = map(self._only_source_of_columns, outline.tables)
+            parents = [parent for parent in builders if parent and parent is not node]
+            if node.id not in started:
+                started.add(node.id)
+                pending += (parent for parent in parents if parent.id not in started)
+            elif all(one.id in self._inferred and one.id not in self._circular for one in parents):
+                self._inferred[node.id] = self._expanded(node.query)
             else:
-                self._inferred[name] = self._expanded(node.query)
-        return self._inferred[table]
+                self._circular.add(node.id)
+                self._inferred[node.id] = outline.columns
+        return self._inferred[wanted.id]
 
     def _expanded(self, query: Query) -> tuple[str, ...]:
         def known(name: Name) -> Relation:
-            return stored_table(self.listed_columns(name) or self._inferred.get(name, ()), ())
+            builder = self._only_source_of_columns(name)
+            inferred = self._inferred.get(builder.id, ()) if builder else ()
+            return stored_table(inferred or self.listed_columns(name), ())
 
         try:
             return _columns_of(self._run(query, known), query)
@@ -114,16 +140,22 @@ class Queries:
                 tables[name] = relation_of(name)
             return tables[name]
 
+        in_use: list[Lease] = []
+
+        def parse(sql: str, engine: str) -> "Parsed":
+            in_use.append(lease := self._lease(sql, engine))
+            return lease.parsed
+
         flow = Flow(query, read, self._routines)
-        result = follow(flow, query, self._tree)
+        result = follow(flow, query, parse)
         called = flow.calls(query)
         return Outcome(result, flow.trail, (*tables, *called))
 
 
-def _parse(sql: str, engine: str) -> "Parsed":
-    from dpone_impact_dagster.lineage.sql.parsing import parse
+def _lease(sql: str, engine: str) -> "Lease":
+    from dpone_impact_dagster.lineage.sql.parsing import lease
 
-    return parse(sql, engine)
+    return lease(sql, engine)
 
 
 def _columns_of(outcome: Outcome, query: Query) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ _TAG = re.compile(r"\{%[-+]?\s*(if|endif)\b(.*?)%\}", re.DOTALL)
 _QUERYING = re.compile(
     r"\b(run_query|statement|get_column_values|get_single_value|get_query_\w+)\("
 )
+# Far quicker to look for than the patterns, and most templates have none.
+_CUES = ("is_incremental", "run_query", "statement", "get_")
 # A tag, or a whole `set` or `call` block, which is then group 1.
 _JINJA = re.compile(
     r"\{%[-+]?\s*(set\s+\w+\s*-?%\}.*?endset|call\b.*?endcall)|\{[{%].*?[%}]\}", re.DOTALL
@@ -21,7 +23,7 @@ _JINJA = re.compile(
 
 def hidden_words(template: str, sql: str) -> set[str]:
     """The words of the branches and compile-time queries that left no trace in the SQL."""
-    if "is_incremental" not in template and not _QUERYING.search(template):
+    if not any(cue in template for cue in _CUES):
         return set()
     template = _COMMENT.sub("", template)
     compiled = f" {' '.join(words(_COMMENT.sub('', sql)))} "

@@ -174,6 +174,16 @@ def test_a_cycle_ends(tmp_path):
     assert {key: one.via for key, one in found.items()} == {"a": "shop.orders", "b": "a"}
 
 
+def test_columns_behind_a_circle_of_stars_do_not_depend_on_who_asks_first(tmp_path):
+    models = {"a": "select *, 1 as x from marts.b", "b": "select *, 2 as y from marts.a"}
+
+    def columns(order):
+        graph = dbt_graph(tmp_path, models, catalog=False)
+        return {one: graph.queries.columns(graph.nodes[one].outputs[0]) for one in order}
+
+    assert columns("ab") == columns("ba") == {"a": ("*", "x"), "b": ("*", "y")}
+
+
 def test_a_chain_longer_than_the_stack_without_a_catalog(tmp_path):
     models = {"m0": "select id, amount from shop.orders"}
     models |= {f"m{n}": f"select * from marts.m{n - 1}" for n in range(1, 1200)}

@@ -53,9 +53,12 @@ def _nothing(node: Expr, scope: Scope, verb: str) -> Taint:
 
 
 def _column(node: exp.Column, scope: Scope, verb: str) -> Taint:
-    if isinstance(node.this, exp.Star):
+    if type(name := node.this) is exp.Identifier and not node.args.get("db"):
+        if scope.is_untouched(node.table, name.this):
+            return CLEAN
+    elif isinstance(node.this, exp.Star):
         return _star(node, scope, verb)
-    if isinstance(node.this, exp.Parameter):
+    elif isinstance(node.this, exp.Parameter):
         return _position(node.this, scope, verb, next(scope.relations([node.table]), None))
     if path := stars.path_of(node, scope):
         return scope.column(path, verb, node)

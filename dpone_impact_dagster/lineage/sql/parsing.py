@@ -29,7 +29,7 @@ _NODES_PER_TOKEN, _SPARE_NODES = 8, 20_000
 _TOKENS_ON_OUR_STACK, _STACK_BYTES_PER_TOKEN = 500, 16 * 1024
 _BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
-_HOLDERS_OF_NAMES = (exp.Identifier, exp.Var, exp.JSONPathKey)
+_HOLDERS_OF_NAMES = {exp.Identifier, exp.Var, exp.JSONPathKey}
 _RELATIVES = {"synapse": "tsql", "mariadb": "mysql", "motherduck": "duckdb", "glue": "spark"}
 _RELATIVES |= dict.fromkeys(("greenplum", "timescaledb", "alloydb"), "postgres")
 
@@ -45,7 +45,29 @@ class Parsed(NamedTuple):
     preamble: tuple[Expr, ...] = ()
 
 
+class Lease:
+    """A parse whose trees are taken apart once nobody holds the lease.
+
+    Nodes point to their parents, and leaving such circles to the collector costs far more.
+    """
+
+    def __init__(self, parsed: Parsed, nodes: list[Expr]) -> None:
+        self.parsed, self._nodes = parsed, nodes
+
+    def __del__(self) -> None:
+        for node in self._nodes:
+            node.parent = None
+
+
 def parse(sql: str, engine: str) -> Parsed:
+    return _parse(sql, engine)[0]
+
+
+def lease(sql: str, engine: str) -> Lease:
+    return Lease(*_parse(sql, engine))
+
+
+def _parse(sql: str, engine: str) -> tuple[Parsed, list[Expr]]:
     if len(sql) > MAX_SQL_CHARACTERS:
         raise Unfollowed(f"is longer than {MAX_SQL_CHARACTERS:,} characters")
     grammar = _grammar(engine)
@@ -65,7 +87,17 @@ def parse(sql: str, engine: str) -> Parsed:
     statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
     if not statements or (statements[1:] and dialect_for(engine).engine != "bigquery"):
         raise Unfollowed("is not a single SELECT")
-    return Parsed(statements[-1], _dropped(tokens, statements), tuple(statements[:-1]))
+    nodes = _all_nodes(statements)
+    return Parsed(statements[-1], _dropped(tokens, nodes), tuple(statements[:-1])), nodes
+
+
+def _all_nodes(trees: list[Expr]) -> list[Expr]:
+    """Twice as quick as sqlglot's own walk."""
+    nodes = list(trees)
+    for node in nodes:
+        if type(node) is not exp.Identifier:
+            nodes += node.iter_expressions()
+    return nodes
 
 
 def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
@@ -87,7 +119,7 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
         return result.result()
 
 
-def _dropped(tokens: list[Token], trees: list[Expr]) -> frozenset[str]:
+def _dropped(tokens: list[Token], nodes: list[Expr]) -> frozenset[str]:
     """sqlglot drops the arguments that it does not expect, such as a time zone or a limit."""
     opening = TokenType.L_PAREN
     written = Counter(
@@ -97,9 +129,7 @@ def _dropped(tokens: list[Token], trees: list[Expr]) -> frozenset[str]:
             if token.token_type in _NAMES and following.token_type is not opening
         ]
     )
-    kept = Counter(
-        [one.name.lower() for tree in trees for one in tree.find_all(*_HOLDERS_OF_NAMES)]
-    )
+    kept = Counter([node.name.lower() for node in nodes if type(node) in _HOLDERS_OF_NAMES])
     if not (suspects := {name for name, count in written.items() if count > kept[name]}):
         return frozenset()
     # A word that follows another is syntax, as in NULLS LAST.

@@ -63,6 +63,12 @@ class Relation(Struct, frozen=True, dict=True):
                 index.setdefault(field.name.lower(), []).append(field)
         return index
 
+    @cached_property
+    def untouched(self) -> set[str]:
+        """In lower case, the names under which there is no mark."""
+        marked = (one for one in self.fields if one.values or one.gone or one.added)
+        return self._by_name.keys() - {field.name.lower() for field in marked}
+
     def named(self, name: str) -> Sequence[Field]:
         """Letter case counts only where it tells two columns apart."""
         found = self._by_name.get(name.lower(), ())

@@ -52,6 +52,8 @@ class Source(NamedTuple):
     relation: Relation
 
     def answers_to(self, qualifier: Sequence[str]) -> bool:
+        if len(qualifier) == 1:
+            return self.names[-1:] == (qualifier[0].lower(),)
         pairs = zip(reversed(self.names), reversed(qualifier), strict=False)
         return bool(self.names) and all(name == part.lower() for name, part in pairs)
 
@@ -89,7 +91,20 @@ class Scope:
 
     def relations(self, qualifier: Sequence[str]) -> Iterator[Relation]:
         for scope in self.outwards():
-            yield from (one.relation for one in scope.sources if one.answers_to(qualifier))
+            for source in scope.sources:
+                if source.answers_to(qualifier):
+                    yield source.relation
+
+    def is_untouched(self, table: str, name: str) -> bool:
+        """A short cut past `column` for most names: a column right here, with no mark on it."""
+        name = name.lower()
+        if table:
+            for source in self.sources:
+                if source.answers_to((table,)):
+                    return name in source.relation.untouched
+            return False
+        sees_aliases = self.output.fields or self.walk.family == "clickhouse"
+        return name in self.row.untouched and not (sees_aliases and name in self.aliases)
 
     def column(self, path: Sequence[str], verb: str, node: Expr) -> Taint:
         taint = self.lookup(path, verb, node)

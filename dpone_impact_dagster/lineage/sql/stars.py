@@ -30,12 +30,12 @@ def path_of(node: Expr, scope: Scope) -> list[str] | None:
         node = node.this
     if not isinstance(node, exp.Column):
         return None
-    path = []
-    for part in (*map(node.args.get, ("catalog", "db", "table", "this")), *members):
-        if isinstance(part, _PARTS_OF_A_NAME):
+    path, get = [], node.args.get
+    for part in (get("catalog"), get("db"), get("table"), get("this"), *members):
+        if part is not None:
+            if not isinstance(part, _PARTS_OF_A_NAME):
+                return None
             path.append(scope.walk.spelling(part))
-        elif part is not None:
-            return None
     return path
 
 

@@ -58,6 +58,11 @@ class Assessment:
         self._absorb(renames)
         self._settle()
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether the damage was carried through the node's SQL."""
+        return self._outcome is not None
+
     def _damage(self, table: Name) -> Taint:
         return frozenset(
             mark

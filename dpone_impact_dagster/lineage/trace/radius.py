@@ -1,6 +1,5 @@
 """Changes in, blast radius out."""
 
-import heapq
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -15,12 +14,12 @@ from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name, from_text
 from dpone_impact_dagster.lineage.nodes import Node, Storage
 from dpone_impact_dagster.lineage.trace.absorption import plain_renames
-from dpone_impact_dagster.lineage.trace.assessment import Assessment
 from dpone_impact_dagster.lineage.trace.bare_names import meanings
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
 from dpone_impact_dagster.lineage.trace.doubts import ambiguities, strangers
 from dpone_impact_dagster.lineage.trace.downstream import Downstream
 from dpone_impact_dagster.lineage.trace.places import line_of
+from dpone_impact_dagster.lineage.trace.spread import Spread
 from dpone_impact_dagster.model import blast_radius as radius_types
 from dpone_impact_dagster.model.blast_radius import (
     BlastRadius,
@@ -34,7 +33,6 @@ from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
-from dpone_impact_dagster.model.waiting import Watcher, long_work
 from dpone_impact_dagster.model.wording import listed, suggestion
 
 # An unknown consumer may be a broken one, so it outranks one that only changes.
@@ -114,43 +112,15 @@ class _Trace:
         subjects = [*named, *carried]
         self._graph, self._named, self._subjects = graph, named, subjects
         self._downstream = Downstream(graph, {subject.name for subject in subjects})
-        self._damage: dict[Name, set[Mark]] = {}
-        # In the order in which they were first reached.
-        self._hits: dict[str, set[Hit]] = {}
-        self._problems: dict[str, str] = {}
-        self._absorbed: dict[str, set[Mark]] = {}
+        damage: dict[Name, set[Mark]] = {}
         for cause, change, name, label in subjects:
             if marks := marks_of(change, label, cause):
-                self._damage.setdefault(name, set()).update(marks)
-        with long_work() as tell:
-            self._spread(tell)
-
-    def _spread(self, tell: Watcher) -> None:
-        """Parents first. Damage only grows, so going round a cycle comes to an end."""
-        order, readers = self._downstream.order, self._downstream.readers
-        rank = {node.id: position for position, node in enumerate(order)}
-        cascading = {subject.cause for subject in self._subjects if subject.change.cascade}
-        renames = plain_renames((subject.cause, subject.change) for subject in self._subjects)
-        waiting = {rank[node.id] for name in self._damage for node in readers[name]}
-        queue = sorted(waiting)
-        while queue:
-            position = heapq.heappop(queue)
-            waiting.remove(position)
-            node = order[position]
-            tell(f"Tracing consumer {position + 1:,} of {len(order):,}")
-            names = self._downstream.inputs[node.id]
-            inputs = {name: self._damage[name] for name in names if name in self._damage}
-            found = Assessment(self._graph, node, inputs, cascading, renames)
-            self._absorbed[node.id] = found.absorbed
-            self._problems[node.id] = found.problem
-            if found.hits:
-                self._hits.setdefault(node.id, set()).update(found.hits)
-            for name, marks in found.outputs.items():
-                if not marks.issubset(self._damage.get(name, ())):
-                    self._damage.setdefault(name, set()).update(marks)
-                    for later in {rank[reader.id] for reader in readers[name]} - waiting:
-                        waiting.add(later)
-                        heapq.heappush(queue, later)
+                damage.setdefault(name, set()).update(marks)
+        cascading = {subject.cause for subject in subjects if subject.change.cascade}
+        renames = plain_renames((subject.cause, subject.change) for subject in subjects)
+        spread = Spread(graph, self._downstream, damage, cascading, renames)
+        self._damage, self._hits = spread.damage, spread.hits
+        self._absorbed, self._problems = spread.absorbed, spread.problems
 
     def result(self) -> BlastRadius:
         graph = self._graph
