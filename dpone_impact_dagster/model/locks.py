@@ -6,6 +6,13 @@ from msgspec import Struct
 
 HeldOut = Literal["nobody", "writers of its rows", "writers", "readers and writers", "unknown"]
 Work = Literal["none", "scan", "rewrite"]
+Probe = Literal["cast", "copied_column", "cutover"]
+
+_PURPOSES: dict[Probe, str] = {
+    "cast": "to see that every value survives the cast",
+    "copied_column": "to compare the dropped column with its copy",
+    "cutover": "to see that the new table lacks none of its rows",
+}
 
 
 class LockAdvice(Struct, frozen=True, kw_only=True):
@@ -24,6 +31,8 @@ class LockAdvice(Struct, frozen=True, kw_only=True):
     safe_form: str | None = None
     # A later statement of the same transaction, through whose scan or rewrite the lock is kept.
     held_through: int | None = None
+    # What apply itself reads the table for, under this lock. `work` includes it.
+    probe: Probe | None = None
 
     @property
     def stops_others(self) -> bool:
@@ -38,6 +47,12 @@ class LockAdvice(Struct, frozen=True, kw_only=True):
     def doing(self) -> str:
         """Such as `rewrites` or `may scan`."""
         return f"{self.work}s" if self.certain else f"may {self.work}"
+
+    @property
+    def probe_sentence(self) -> str:
+        if self.probe is None:
+            return ""
+        return f"Apply reads the table under that lock, {_PURPOSES[self.probe]}."
 
     @property
     def size(self) -> str:

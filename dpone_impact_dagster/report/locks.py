@@ -28,6 +28,8 @@ def _effect(entry: LockAdvice) -> str:
     said = f"Holds out {entry.holds_out} {length}."
     if entry.holds_out == "nobody" and entry.work == "none":
         said = "Holds out nobody."
+    if entry.probe:
+        said += f" {entry.probe_sentence}"
     # A warning gives the safe form of a lock that blocks.
     has_warning = entry.is_blocking or entry.work == "rewrite"
     return f"{said} {entry.safe_form}" if entry.safe_form and not has_warning else said

@@ -3,6 +3,7 @@
 import re
 
 QUOTED = r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"
+NAME = r"`(?:[^`\\]|\\.)*`|\w+"
 
 
 def split_outside(text: str, separator: str) -> list[str]:
@@ -14,3 +15,10 @@ def split_outside(text: str, separator: str) -> list[str]:
             pieces.append(text[start : match.start()])
             start = match.end()
     return [piece.strip() for piece in (*pieces, text[start:]) if piece.strip()]
+
+
+def unquoted(text: str) -> str:
+    if text[0] not in "'`":
+        return text
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), text[1:-1])

@@ -4,14 +4,16 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dpone_impact_dagster.dialects import dialect_for
 from dpone_impact_dagster.model.errors import ImpactError, Refusal
 from dpone_impact_dagster.model.findings import Code
-from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.snapshots import QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.casts import CastChecks
 from dpone_impact_dagster.targets.connection import Connection
@@ -69,6 +71,7 @@ class Target(ABC):
     cast_checks = CastChecks
     # How many rows the last `execute` wrote, where the engine says.
     row_count: int | None = None
+    _kept_catalog: Callable[[], Snapshot] | None = None
 
     def __init__(self, connection: Connection, *, read_only: bool = False) -> None:
         self.connection = connection
@@ -199,6 +202,10 @@ class Target(ABC):
         """Whether a policy may keep some of its rows from this session's queries."""
         return False
 
+    def rules_out_nulls(self, table: TableName, column: str) -> bool:
+        """Whether a validated constraint says that the column holds no NULL."""
+        return False
+
     def observe(self, table: TableName) -> TableState | None:
         shape = self.shape(table)
         return None if shape is None else TableState(definition=repr(shape))
@@ -218,7 +225,30 @@ class Target(ABC):
         return None
 
     def snapshot(self, query_log: bool = False) -> Snapshot:
+        catalog = self._kept_catalog() if self._kept_catalog else self._read_catalog()
+        if not query_log:
+            return catalog
+        try:
+            return replace(catalog, query_log=self._logged_readers(catalog.tables))
+        except SqlError as error:
+            if error.transient:
+                raise
+            return replace(catalog, query_log_problem=str(error))
+
+    @contextmanager
+    def keeping_catalog(self) -> Iterator[None]:
+        """Read the catalog at most once for all the snapshots within. Change nothing there."""
+        self._kept_catalog = cache(self._read_catalog)
+        try:
+            yield
+        finally:
+            self._kept_catalog = None
+
+    def _read_catalog(self) -> Snapshot:
         raise ImpactError(f"The {self.connection.type} target cannot read its catalog.")
+
+    def _logged_readers(self, tables: Sequence[TableRead]) -> tuple[QueryLogReader, ...]:
+        return ()
 
     def scratch(self, sql: Sequence[str], sample_rows: int) -> AbstractContextManager["Scratch"]:
         """A throwaway copy of at least the tables that `sql` names, cut off from this database."""

@@ -43,6 +43,22 @@ def test_the_ledger_keeps_awkward_text_and_a_large_plan(shop):
     assert rows == [(awkward, migration.pack_id, 1)]
 
 
+def test_the_catalog_is_read_once_for_the_gate_and_the_guard(postgres, monkeypatch):
+    reads = []
+    with postgres.open() as target:
+        read = target._read_catalog
+        monkeypatch.setattr(target, "_read_catalog", lambda: reads.append(1) or read())
+
+        def authorize(_):
+            assert target.snapshot().tables == target.snapshot(query_log=True).tables
+            return leave()
+
+        rename = script(postgres, "ALTER TABLE shop.orders RENAME TO sales")
+        assert apply.apply_migration(target, rename, authorize, execute=True).status == "applied"
+        assert len(reads) == 1
+        assert [one.table.name for one in target.snapshot().tables] == ["sales"]
+
+
 def test_a_refusal_passes_through_and_frees_the_lock(shop):
     def refuse(progress):
         raise Refusal(f"not while {progress.stage}")

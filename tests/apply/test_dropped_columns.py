@@ -100,3 +100,21 @@ def test_a_later_value_that_the_backfill_cannot_convert_holds_the_drop(postgres)
     run(postgres, sql, phase="expand")
     postgres.run(update(postgres, "customer_id = 777", "id = 1"))
     assert codes(run(postgres, sql).blockers) == LEFT
+
+
+def test_a_row_beyond_the_last_batch_holds_the_drop(shop):
+    ranges = ("id >= 0 AND id < 2", "id BETWEEN 2 AND 3")
+    sql = moved(ADD + ";".join(update(shop, "client_id = customer_id", ids) for ids in ranges))
+    run(shop, sql, phase="expand")
+    shop.run("INSERT INTO shop.orders (id, customer_id) VALUES (4, 104)")
+    assert codes(run(shop, sql).blockers) == LEFT
+    shop.run(update(shop, "client_id = customer_id", "id = 4"))
+    assert run(shop, sql).status == "applied"
+
+
+@pytest.mark.parametrize(
+    "filters", [["id < 2"], ["id = 1", "id = 2"], ["id < 2", "id > 2 AND status = 'paid'"]]
+)
+def test_rows_that_a_filter_leaves_out_are_taken_as_meant(duckdb, filters):
+    backfill = ";".join(update(duckdb, "client_id = customer_id", where) for where in filters)
+    assert run(duckdb, moved(ADD + backfill)).status == "applied"

@@ -7,7 +7,7 @@ import pytest
 
 from dpone_impact_dagster.apply.run import lock_tries
 from dpone_impact_dagster.targets.target import poll
-from tests.apply.shop import codes, run
+from tests.apply.shop import codes, run, said
 from tests.apply.test_dropped_columns import ADD, LEFT, moved
 
 WAITING = (
@@ -62,3 +62,31 @@ def test_a_row_in_flight_is_seen_before_its_column_is_dropped(postgres):
     with applying_beside(postgres, sql, late) as (_, _, applied):
         pass
     assert codes(applied.result().blockers) == LEFT
+
+
+def test_a_snapshot_from_before_the_lock_is_not_trusted(postgres):
+    sql = moved(ADD + "UPDATE shop.orders SET client_id = customer_id")
+    run(postgres, sql, phase="expand")
+    name = postgres.settings["database"]
+    postgres.run(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+    assert "BEGIN ISOLATION LEVEL READ COMMITTED" in said(run(postgres, sql))
+    assert "customer_id" in postgres.columns("shop.orders")
+    drop = "ALTER TABLE shop.orders DROP COLUMN customer_id;"
+    mended = sql.replace(drop, f"BEGIN ISOLATION LEVEL READ COMMITTED; {drop} COMMIT;")
+    assert run(postgres, mended).status == "applied"
+
+
+def test_no_table_is_read_under_a_lock_that_the_plan_calls_brief(postgres):
+    postgres.run(
+        "ALTER TABLE shop.orders ADD code varchar(5), ADD at timestamp(3)",
+        "ALTER TABLE shop.orders ADD CHECK (status IS NOT NULL)",
+    )
+    sql = """
+        ALTER TABLE shop.orders ALTER code TYPE text USING code::text;
+        ALTER TABLE shop.orders ALTER at TYPE timestamp(6);
+        ALTER TABLE shop.orders ALTER status SET NOT NULL;
+        -- dpone-impact: validate
+        SELECT 1 WHERE pg_stat_get_xact_numscans('shop.orders'::regclass) > 1
+    """
+    # The one scan that is allowed is the witness's look at a single row.
+    assert run(postgres, sql).status == "applied"

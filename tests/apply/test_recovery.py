@@ -150,6 +150,24 @@ def test_a_temporary_table_is_not_built_again_from_changed_rows(duckdb):
     assert run(duckdb, sql).status == "outcome_unknown"
 
 
+def test_a_temporary_table_is_not_built_again_with_other_random_values(duckdb):
+    sql = """CREATE TEMP TABLE keys AS SELECT id, uuid() AS key FROM shop.orders;
+        CREATE TABLE shop.parents AS FROM keys;
+        -- dpone-impact: phase later
+        CREATE TABLE shop.children AS FROM keys"""
+    run(duckdb, sql, phase="main")
+    assert run(duckdb, sql).status == "outcome_unknown"
+
+
+def test_a_rollback_to_a_savepoint_takes_no_record_with_it(postgres):
+    sql = f"""BEGIN; {DOUBLE}; CREATE TABLE shop.next (LIKE shop.orders); SAVEPOINT s;
+        INSERT INTO shop.next SELECT * FROM shop.orders; ROLLBACK TO s; COMMIT;
+        -- dpone-impact: phase cutover
+        DROP TABLE shop.orders; ALTER TABLE shop.next RENAME TO orders"""
+    run(postgres, sql, phase="main")
+    assert statuses(postgres, script(postgres, sql))[:7] == ["done"] * 7
+
+
 def test_abandoning_lists_what_is_left_and_ends_the_migration(shop):
     migration = script(shop, rebuild_sql(shop.engine))
     run(shop, migration, phase="backfill")

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from dpone_impact_dagster.changes import parse_script
-from dpone_impact_dagster.changes.locks import hazards, lock_advice, sure_to_fail
+from dpone_impact_dagster.changes.locks import hazards, lock_advice, sure_to_fail, unknown_locks
 from dpone_impact_dagster.changes.locks.modes import Mode
 from dpone_impact_dagster.changes.steps import migration_steps
 from dpone_impact_dagster.targets.target import poll
@@ -207,7 +207,8 @@ def advised(sql, snapshot):
     """For the last statement, each table's lock and work."""
     steps = steps_of(sql)
     entries = (e for e in lock_advice(steps, snapshot) if e.statement == steps[-1].number)
-    return {e.table.removeprefix("public."): (e.lock, e.work) for e in entries}
+    known = (entry for entry in entries if entry.lock != "unknown")
+    return {e.table.removeprefix("public."): (e.lock, e.work) for e in known}
 
 
 def observed(target, sql):
@@ -259,6 +260,7 @@ FILL = "UPDATE t SET x = n;"
 CHECK = (
     "ALTER TABLE t ADD CONSTRAINT k CHECK (n > 0) NOT VALID; ALTER TABLE t VALIDATE CONSTRAINT k"
 )
+APART = "-- dpone-impact: no transaction\n"
 HELD = ["lock.held_through:public.t"]
 
 
@@ -284,6 +286,53 @@ def test_a_lock_lasts_until_its_transaction_ends(snapshot, sql, warned):
     assert [f.code for f in hazards(lock_advice(steps_of(sql), snapshot))] == warned
 
 
+MOVED = "ALTER TABLE t ADD x int; UPDATE public.t SET x = n;"
+COPY = "CREATE TABLE u AS SELECT * FROM loose;"
+SWAP = "ALTER TABLE loose RENAME TO old; ALTER TABLE u RENAME TO loose;"
+
+
+@pytest.mark.parametrize(
+    ("sql", "probes"),
+    [
+        ("ALTER TABLE t ALTER n TYPE int2", [(1, "cast")]),
+        (f"{APART}{MOVED} ALTER TABLE t DROP n", [(3, "copied_column")]),
+        (f"{APART}{MOVED} ALTER TABLE t DROP note", []),
+        (f"{APART}{COPY} {SWAP} DROP TABLE old", [(2, "cutover"), (4, "cutover")]),
+        (f"{COPY} {SWAP} DROP TABLE old", [(1, "cutover"), (2, "cutover")]),
+    ],
+)
+def test_what_apply_reads_under_a_lock_is_a_hazard(snapshot, sql, probes):
+    advice = lock_advice(steps_of(sql), snapshot)
+    assert [(e.statement, e.probe) for e in advice if e.probe and e.is_blocking] == probes
+    assert sum("Apply reads the table" in f.message for f in hazards(advice)) == len(probes)
+    assert not any(e.probe for e in lock_advice(steps_of(sql), snapshot, is_probed=False))
+
+
+def test_the_backfill_of_a_dropped_column_may_be_in_an_earlier_file(snapshot):
+    [entry] = lock_advice(steps_of("ALTER TABLE t DROP n"), snapshot, older=steps_of(MOVED))
+    assert (entry.lock, entry.work, entry.probe) == ("ACCESS EXCLUSIVE", "scan", "copied_column")
+
+
+def test_a_new_table_has_users_once_it_has_an_old_name(snapshot):
+    sql = f"{APART}{COPY} CREATE INDEX ON u (id); {SWAP} CREATE INDEX ON loose (id)"
+    advice = lock_advice(steps_of(sql), snapshot)
+    assert [entry.statement for entry in advice if entry.lock == "SHARE"] == [5]
+
+
+@pytest.mark.parametrize(
+    ("sql", "count"),
+    [
+        ("SELECT draw() FROM t", 1),
+        ("SELECT fixed() FROM t", 0),
+        ("DO $$ BEGIN PERFORM elsewhere(); END $$", 1),
+        ("DO $$ BEGIN EXECUTE format('CLUSTER %I', 't'); END $$", 1),
+        ("ALTER TABLE t FROB x", 1),
+    ],
+)
+def test_code_that_is_not_read_has_unknown_locks(snapshot, sql, count):
+    assert len(list(unknown_locks(lock_advice(steps_of(sql), snapshot)))) == count
+
+
 def test_a_warning_names_the_lock_the_size_and_the_safe_form(snapshot):
     [warning] = hazards(lock_advice(steps_of("CREATE INDEX ON t (code)"), snapshot))
     assert warning.message == (
@@ -297,7 +346,7 @@ def test_a_warning_names_the_lock_the_size_and_the_safe_form(snapshot):
     [("ALTER n TYPE text", False), ("ALTER n TYPE int8", True), ("ADD x int DEFAULT f()", False)],
 )
 def test_without_a_snapshot_the_worst_case_is_given_as_such(clause, certain):
-    [entry] = lock_advice(steps_of(f"ALTER TABLE t {clause}"), None)
+    entry, *_ = lock_advice(steps_of(f"ALTER TABLE t {clause}"), None)
     assert (entry.work, entry.certain, entry.rows) == ("rewrite", certain, None)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.cutover.comparison import Comparison, digest_of
-from dpone_impact_dagster.apply.cutover.rebuilds import Rebuild, reopening
+from dpone_impact_dagster.apply.cutover.refills import reopening
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.probes.backfills import probe_copy
@@ -14,6 +14,7 @@ from dpone_impact_dagster.apply.probes.prober import Prober
 from dpone_impact_dagster.apply.run.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import read_copy
+from dpone_impact_dagster.changes.rebuilds import Rebuild
 from dpone_impact_dagster.changes.steps import WRITES, Step, between
 from dpone_impact_dagster.changes.timeline import Relation
 from dpone_impact_dagster.model.findings import Code, Finding
@@ -82,10 +83,10 @@ class Cutover:
     def before(self, step: Step, batch: Sequence[Step]) -> None:
         rebuild = self.rebuild
         if step == self._fill and (seen := self._look(step, hold=rebuild.cutover in batch)):
-            self._ledger.append(seen)
+            self._ledger.assume([seen])
         elif step == rebuild.cutover and (seen := self._look(step, hold=True)):
             self._compare(seen)
-            self._ledger.append(seen)
+            self._ledger.assume([seen])
         elif step == rebuild.old.dropped:
             self._check_retired(step)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.cutover.comparison import Comparison, collapses
-from dpone_impact_dagster.apply.cutover.rebuilds import Backfill
 from dpone_impact_dagster.apply.probes.foresight import origin_of, planned_shape, redefines_for
 from dpone_impact_dagster.apply.probes.prober import Prober, conversion
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.parsing.copies import BackfillRows, read_copy, read_output
+from dpone_impact_dagster.changes.rebuilds import Backfill
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from dpone_impact_dagster.apply.probes.copied_columns import ALIAS, CopiedColumn, copies_of
 from dpone_impact_dagster.apply.probes.prober import Prober, label
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.copied_columns import ALIAS, CopiedColumn, copies_of
 from dpone_impact_dagster.changes.parsing.copies import only_converts
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.model.findings import Code, Finding

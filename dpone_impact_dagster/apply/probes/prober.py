@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from dpone_impact_dagster.apply.probes.foresight import Origin
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.locks.rewrites import retype_rewrites
 from dpone_impact_dagster.changes.parsing.copies import Carried
 from dpone_impact_dagster.changes.steps import Step, words_in
-from dpone_impact_dagster.dialects import is_nullable_type
+from dpone_impact_dagster.dialects import Dialect, is_nullable_type
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import Column, TableName
 from dpone_impact_dagster.model.wording import counted, listed
@@ -51,7 +52,9 @@ class Prober:
             case act.ChangeType(column=name) if name in columns:
                 yield from self._retyped(action, table, columns[name], rows)
             case act.SetNotNull(column=name) if name in columns and columns[name].nullable:
-                yield from self.nulls(table, name, self._quote(columns[name].name), rows)
+                # A validated check spares the engine its scan, so ours would be the only one.
+                if origin.renames or not self._target.rules_out_nulls(origin.table, name):
+                    yield from self.nulls(table, name, self._quote(columns[name].name), rows)
             case act.AddConstraint(columns=names) if columns.keys() >= set(names):
                 key = [self._quote(columns[name].name) for name in names]
                 if action.kind == "primary key":
@@ -165,12 +168,10 @@ class Prober:
         value, dialect = self._quote(was.name), self._target.dialect
         if dialect.null_in_type and was.nullable and not is_nullable_type(change.type):
             yield from self.nulls(table, was.name, value, rows)
-        if not change.using and (
-            dialect.same_values(was.type, change.type)
-            or dialect.only_lengthens(was.type, change.type)
+        # Counting would use up the numbers that the column is to get.
+        if _keeps_values(change, was, dialect) or "nextval" in words_in(
+            change.using or "", dialect
         ):
-            return
-        if "nextval" in words_in(change.using or "", dialect):
             return
         # Inside the step's transaction, so that no row comes between the probe and the change.
         self._target.hold_writers(table)
@@ -205,6 +206,13 @@ class Prober:
 
     def _count(self, rows: str) -> int:
         return int(self._target.query(f"SELECT count(*) FROM {rows}")[0][0])
+
+
+def _keeps_values(change: act.ChangeType, was: Column, dialect: Dialect) -> bool:
+    old, new = was.type, change.type
+    if dialect.engine == "postgres":  # the lock advice promises no scan where there is no rewrite
+        return retype_rewrites(change.column, old, new, change.using, dialect) is False
+    return not change.using and (dialect.same_values(old, new) or dialect.only_lengthens(old, new))
 
 
 def conversion(carried: Carried, value: str, old: str, new: Column | None, rows: str) -> Cast:

@@ -12,7 +12,6 @@ from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.ledger.versions import inheritance, undone_by
-from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.guard import Guard
 from dpone_impact_dagster.apply.run.heartbeat import Listener
 from dpone_impact_dagster.apply.run.reports import outcome, progress_from, step_reports
@@ -32,7 +31,6 @@ from dpone_impact_dagster.model.execution import (
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
-from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.model.wording import listed
 from dpone_impact_dagster.targets import Target
 
@@ -114,8 +112,8 @@ class _Apply:
         self._listener, self._judge, self._forerunners = listener, judge, forerunners
         self._ledger = Ledger(target, migration)
         self._authorization: Authorization | None = self._ledger.state.authorization
-        self._executed: set[int] = set()
-        self._witnessed: tuple[WitnessedChange, ...] = ()
+        self._guard: Guard | None = None
+        self._runner: Runner | None = None
         self._warnings: list[Finding] = []
 
     def run(self, authorize: Callable[[Progress], Authorization], execute: bool) -> Outcome:
@@ -128,8 +126,6 @@ class _Apply:
         try:
             return self._outcome(self._attempt(steps, authorize, execute))
         except Stop as stop:
-            if stop.status == "failed" and not (stop.transient or ledger.state.in_doubt):
-                self._warnings.append(self._way_on())
             return self._outcome(stop.status, stop)
 
     def _attempt(
@@ -144,29 +140,23 @@ class _Apply:
             return "already_applied"
         corrected, carried = inheritance(ledger, migration, steps)
         ledger.assume(carried if recorded.stage != Stage.PARTIAL else ())
-        self._authorization = authorization = authorize(progress_from(migration, recorded))
         unwritten = list(without_sql(migration))
-        self._warnings += unwritten
-        if unwritten and all(step.validates or step.number in recorded.done for step in steps):
-            return "nothing_to_apply"
-        phases = self._phases(authorization, steps)
-        guard = Guard(
-            target, ledger, migration, steps, authorization.accept_loss, self._forerunners
-        )
-        runner = Runner(target, ledger, guard, self._listener, self._judge)
-        try:
-            coming = [s for s in steps if s.phase in phases and s.number not in recorded.done]
-            self._preflight(guard, steps, coming)
-            if not execute:
-                return "dry_run"
-            ledger.append(events.Authorized(authorization, applier()))
-            if corrected:
-                why = f"continued as {short(migration.pack_id)}"
-                ledger.append(events.Abandoned(applier(), why), pack_id=corrected)
-            runner.run(phases)
-        finally:
-            self._executed, self._witnessed = runner.executed, runner.changes
-            self._warnings += guard.warnings
+        with target.keeping_catalog():
+            self._authorization = authorization = authorize(progress_from(migration, recorded))
+            self._warnings += unwritten
+            if unwritten and all(s.validates or s.number in recorded.done for s in steps):
+                return "nothing_to_apply"
+            phases, accepted = self._phases(authorization, steps), authorization.accept_loss
+            self._guard = Guard(target, ledger, migration, steps, accepted, self._forerunners)
+            self._guard.preflight([step for step in steps if step.phase in phases])
+        if not execute:
+            return "dry_run"
+        ledger.append(events.Authorized(authorization, applier()))
+        if corrected:
+            why = f"continued as {short(migration.pack_id)}"
+            ledger.append(events.Abandoned(applier(), why), pack_id=corrected)
+        self._runner = Runner(target, ledger, self._guard, self._listener, self._judge)
+        self._runner.run(phases)
         if unwritten or not set(migration.phase_names) <= set(ledger.state.phases_done):
             return "phase_applied"
         ledger.append(events.Applied())
@@ -207,17 +197,13 @@ class _Apply:
             raise blocked(Code.PHASE_ORDER.finding(self._phase, skipped=listed(skipped)))
         return names[: names.index(self._phase) + 1]
 
-    def _preflight(self, guard: Guard, steps: Sequence[Step], coming: Sequence[Step]) -> None:
-        if problems := list(malformed(self._target, steps)):
-            raise Stop("blocked", *problems)
-        tables = {table for step in coming for table in step.tables}
-        self._target.check_reach(tables, [step.sql for step in coming])
-        if problems := guard.look_ahead(coming):
-            raise Stop("blocked", *problems)
-
     def _outcome(self, status: OutcomeStatus, stop: Stop | None = None) -> Outcome:
-        steps = step_reports(self._migration, self._ledger.state, self._executed)
+        runner, recorded = self._runner, self._ledger.state
+        steps = step_reports(self._migration, recorded, runner.executed if runner else ())
         shown = (s for s in steps if self._phase in (None, s.phase) or s.status == "failed")
-        result = outcome(self._migration, self._ledger.state, status, shown, stop)
-        result = replace(result, witnessed=self._witnessed)
-        return result.under(self._authorization).noting(*self._warnings)
+        result = outcome(self._migration, recorded, status, shown, stop)
+        result = replace(result, witnessed=runner.changes if runner else ())
+        warnings = [*self._warnings, *(self._guard.warnings if self._guard else ())]
+        if stop and stop.status == "failed" and not (stop.transient or recorded.in_doubt):
+            warnings.append(self._way_on())
+        return result.under(self._authorization).noting(*warnings)

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dpone_impact_dagster.apply.cutover.comparison import collapses
 from dpone_impact_dagster.apply.cutover.cutover import Cutover
-from dpone_impact_dagster.apply.cutover.dependents import stranded
-from dpone_impact_dagster.apply.cutover.rebuilds import backfills_in, rebuilds_in, reopening
+from dpone_impact_dagster.apply.cutover.refills import reopening
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.probes.backfills import probe_backfill
@@ -14,11 +13,14 @@ from dpone_impact_dagster.apply.probes.drift import drift
 from dpone_impact_dagster.apply.probes.dropped_columns import probe_drops
 from dpone_impact_dagster.apply.probes.foresight import Origin, disturbs, origin_of, redefines_for
 from dpone_impact_dagster.apply.probes.prober import Prober, probed_columns
+from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.apply.run.validations import Check
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.rebuilds import backfills_in, rebuilds_in
 from dpone_impact_dagster.changes.steps import Step, migration_steps, words_in
 from dpone_impact_dagster.changes.timeline import Relation, Timeline
+from dpone_impact_dagster.impact.dependents import left_behind
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.targets import Target
@@ -54,6 +56,16 @@ class Guard:
         self.deferred: list[Step] = []
         self.warnings, self.passed = self._prober.warnings, self._prober.passed
 
+    def preflight(self, steps: Sequence[Step]) -> None:
+        """Raise unless those of the steps that are not done may start."""
+        if problems := list(malformed(self._target, self.steps)):
+            raise Stop("blocked", *problems)
+        coming = [step for step in steps if step.number not in self._ledger.state.done]
+        tables = {table for step in coming for table in step.tables}
+        self._target.check_reach(tables, [step.sql for step in coming])
+        if problems := self.look_ahead(coming):
+            raise Stop("blocked", *problems)
+
     def look_ahead(self, coming: Sequence[Step], earlier: Sequence[Step] = ()) -> list[Finding]:
         """All that can be refused now. A probe of data that a step will change waits for its turn.
 
@@ -70,7 +82,7 @@ class Guard:
             if cutover.rebuild.cutover in coming:
                 self.warnings += cutover.deafened_views()
         if not earlier:
-            found += stranded(self._target, self.steps, coming, recorded)
+            found += self._stranded(coming)
         return list(dict.fromkeys(found))
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
@@ -115,6 +127,15 @@ class Guard:
         if not any(table.may_be(other) for step in (*earlier, *started) for other in step.tables):
             live = self._target.shape(table)
             yield from drift(table, self._pack.actual, live, self._target.dialect)
+
+    def _stranded(self, coming: Sequence[Step]) -> Iterator[Finding]:
+        """What a swap by RENAME would leave with the old table, whatever the plan knew."""
+        renames = [step for step in self.steps if step.does(act.RenameTable)]
+        if self._target.dialect.engine != "postgres" or not any(s in coming for s in renames):
+            return
+        # Once a name has moved, the catalog no longer shows which table had it.
+        if not any(self._ledger.state.has_started(step.number) for step in renames):
+            yield from left_behind(self.steps, self._target.snapshot())
 
     def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
         # A backfill's expression may depend on a setting, which this session does not have yet.

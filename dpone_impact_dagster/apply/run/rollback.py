@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.apply.cutover.rebuilds import Rebuild, is_private
+from dpone_impact_dagster.apply.cutover.refills import is_private
 from dpone_impact_dagster.apply.ledger import events
 from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.ledger.table import Ledger
 from dpone_impact_dagster.apply.ledger.versions import earlier_versions
 from dpone_impact_dagster.apply.run.applier import locked
-from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.guard import Guard
 from dpone_impact_dagster.apply.run.reports import outcome, step_reports
 from dpone_impact_dagster.apply.run.runner import Runner
 from dpone_impact_dagster.apply.run.stops import Stop, blocked
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.rebuilds import Rebuild
 from dpone_impact_dagster.changes.steps import (
     MOVES,
     ROLLBACK_PHASE,
@@ -137,8 +137,6 @@ class _Rollback:
             late = step.phase == self._migration.rollback_until
             if needed and not (late or step.validates or step.number in self._recorded.done):
                 raise self._half_done(step)
-        if problems := list(malformed(self._target, undoing)):
-            raise Stop("blocked", *problems)
 
     def _half_done(self, step: Step) -> Stop:
         return blocked(Code.ROLLBACK_HALF_APPLIED.finding(step=step))
@@ -195,10 +193,7 @@ class _Rollback:
         guard = Guard(target, ledger, replace(migration, pack=None), undoing, accepted)
         runner = Runner(target, ledger, guard, judge=self._judge, earlier=self._forward.steps)
         try:
-            coming = [step for step in undoing if step.number not in self._recorded.done]
-            target.check_reach({t for s in coming for t in s.tables}, [s.sql for s in coming])
-            if problems := guard.look_ahead(coming):
-                raise Stop("blocked", *problems)
+            guard.preflight(undoing)
             if execute:
                 runner.run([ROLLBACK_PHASE], record_phases=False)
         finally:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dpone_impact_dagster.apply.ledger.state import LedgerState
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.copied_columns import is_unrepeatable
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.wording import listed
@@ -25,11 +26,9 @@ def steps_to_replay(steps: Sequence[Step], recorded: LedgerState) -> list[Step]:
     done = [step for step in steps if step.number in recorded.done and not step.validates]
     left = [step for step in steps if step.number not in recorded.done]
     temporary = {c.table.name for s in done for c in s.each(act.CreateTable) if c.temporary}
-    building = [step for step in done if is_temporary(step, done)]
     needed = sorted(name for name in temporary if any(name.casefold() in s.words for s in left))
-    if not needed:
-        building = []
-    else:
+    building = [step for step in done if needed and is_temporary(step, done)]
+    if building:
         _check_rebuildable(building, done, needed)
     return [
         step
@@ -40,13 +39,20 @@ def steps_to_replay(steps: Sequence[Step], recorded: LedgerState) -> list[Step]:
 
 
 def _check_rebuildable(building: list[Step], done: list[Step], needed: list[str]) -> None:
-    """Built again from tables that later steps changed, it would hold other rows."""
+    """Refuse if, built again, it could hold other rows than those that later steps have used."""
     for step in done:
-        if step.number < building[0].number or step in building or step.changes_nothing:
+        if step.number < building[0].number or step.changes_nothing:
             continue
-        sources = (b for b in building if b.number < step.number)
-        if not step.tables or any(b.mentions(table) for b in sources for table in step.tables):
-            raise Stop(
-                "outcome_unknown",
-                Code.TEMPORARY_TABLE_LOST.finding(tables=listed(needed), step=step),
+        earlier = [b for b in building if b.number < step.number]
+        if step in building:
+            differs = step.does(act.Unknown)  # and the code that it calls would run twice
+        else:
+            is_used = any(name.casefold() in step.words for name in needed)
+            differs = (
+                not step.tables
+                or any(b.mentions(table) for b in earlier for table in step.tables)
+                or (is_used and any(is_unrepeatable(b.sql, b.dialect) for b in earlier))
             )
+        if differs:
+            lost = Code.TEMPORARY_TABLE_LOST.finding(tables=listed(needed), step=step)
+            raise Stop("outcome_unknown", lost)

@@ -1,6 +1,6 @@
 """Following a migration's locks from statement to statement, and to the end of each transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import get_args
 
@@ -12,6 +12,7 @@ from dpone_impact_dagster.changes.locks.clickhouse import mutations
 from dpone_impact_dagster.changes.locks.known import Known, KnownTable
 from dpone_impact_dagster.changes.locks.modes import Lock, Mode
 from dpone_impact_dagster.changes.locks.postgres import postgres_locks
+from dpone_impact_dagster.changes.locks.probes import probe_locks
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.changes.transactions import Batch, batches, postgres_runs_alone
 from dpone_impact_dagster.model.locks import HeldOut, LockAdvice, Work
@@ -22,22 +23,34 @@ _BY_COST = get_args(Work)
 _BY_REACH = get_args(HeldOut)
 
 
-def lock_advice(steps: Sequence[Step], snapshot: Snapshot | None) -> list[LockAdvice]:
-    """An entry for each statement and each table that was there before the migration."""
+def lock_advice(
+    steps: Sequence[Step],
+    snapshot: Snapshot | None,
+    *,
+    older: Sequence[Step] = (),
+    is_probed: bool = True,
+) -> list[LockAdvice]:
+    """An entry for each statement and each table that was there before the migration.
+
+    `older` are steps of earlier files that may have backfilled a column which these drop.
+    A migration that another tool runs is not probed.
+    """
     known, engine = Known(snapshot), steps[0].dialect.engine if steps else None
     if engine == "clickhouse":
         return [advice for step in steps for advice in _of_mutations(step, known)]
     if engine != "postgres":
         return []
     phases = (list(phase) for _, phase in groupby(steps, key=lambda step: step.phase))
-    transactions = (batch for phase in phases for batch in batches(phase, postgres_runs_alone))
-    return [advice for batch in transactions for advice in _of_transaction(batch, known)]
+    transactions = [batch for phase in phases for batch in batches(phase, postgres_runs_alone)]
+    probes = probe_locks(transactions, older) if is_probed else {}
+    advice = [entry for batch in transactions for entry in _of_transaction(batch, probes, known)]
+    return advice if is_probed else [replace(entry, probe=None) for entry in advice]
 
 
 def _of_mutations(step: Step, known: Known) -> list[LockAdvice]:
     found = sorted(mutations(step, known), key=lambda m: (_BY_COST.index(m.work), m.certain))
     advice = []
-    if found and not (table := known.table(step.full(found[-1].table))).is_new:
+    if found and not (table := known.table(step.full(found[-1].table))).is_unused:
         worst = found[-1]
         entry = LockAdvice(
             statement=step.number,
@@ -53,16 +66,19 @@ def _of_mutations(step: Step, known: Known) -> list[LockAdvice]:
     return advice
 
 
-def _of_transaction(batch: Batch, known: Known) -> list[LockAdvice]:
+def _of_transaction(
+    batch: Batch, probes: Mapping[int, list[Lock]], known: Known
+) -> list[LockAdvice]:
     advice: list[LockAdvice] = []
     # For each table, the place in `advice` of a brief lock that nothing has prolonged yet.
     brief: dict[str, int] = {}
     for step in batch.steps:
-        locks = list(_by_table(step, known))
+        taken = [*postgres_locks(step, known), *probes.get(step.number, ())]
+        locks = list(_by_table(step, taken, known))
         own = [
             _sized(_entry(step, lock), table)
             for lock, table in locks
-            if not (table and table.is_new) and not _is_idle(lock)
+            if not (table and table.is_unused) and not _is_idle(lock)
         ]
         if any(lock.work != "none" and not (table and table.is_small) for lock, table in locks):
             for at in brief.values():
@@ -90,21 +106,25 @@ def _is_idle(lock: Lock) -> bool:
     return lock.mode <= Mode.ROW_EXCLUSIVE and lock.work == "none" and not lock.holds_out
 
 
-def _by_table(step: Step, known: Known) -> Iterator[tuple[Lock, KnownTable | None]]:
+def _by_table(
+    step: Step, taken: Sequence[Lock], known: Known
+) -> Iterator[tuple[Lock, KnownTable | None]]:
     """The strongest lock on each table, with the costliest work."""
     groups: dict[TableName | str, list[Lock]] = {}
     created = {
         step.full(create.table) for create in step.each(act.CreateTable) if not create.replace
     }
-    for lock in postgres_locks(step, known):
-        name = lock.table if isinstance(lock.table, str) else step.full(lock.table)
-        if name not in created:
-            groups.setdefault(name if isinstance(name, str) else _shown(name, known), []).append(
-                lock
-            )
+    for lock in taken:
+        if isinstance(lock.table, str):
+            groups.setdefault(lock.table, []).append(lock)
+        elif (table := step.full(lock.table)) not in created:
+            groups.setdefault(_shown(table, known), []).append(lock)
     for name, locks in groups.items():
-        costliest = max(locks, key=lambda lock: (_BY_COST.index(lock.work), lock.certain))
-        merged = replace(costliest, table=name, mode=max(lock.mode for lock in locks))
+        costliest = max(
+            locks, key=lambda lock: (_BY_COST.index(lock.work), lock.certain, lock.mode)
+        )
+        probe = next((lock.probe for lock in locks if lock.probe), None)
+        merged = replace(costliest, table=name, mode=max(lock.mode for lock in locks), probe=probe)
         yield merged, None if isinstance(name, str) else known.table(name)
 
 
@@ -121,6 +141,7 @@ def _entry(step: Step, lock: Lock) -> LockAdvice:
         work=lock.work,
         certain=lock.certain,
         safe_form=lock.safe_form,
+        probe=lock.probe,
     )
 
 

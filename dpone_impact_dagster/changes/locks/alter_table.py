@@ -104,7 +104,7 @@ class AlterTable:
         if kind == "CHECK":
             self._note_check(name, clause.copy().group().unwrapped(), valid=validates)
         if kind == "EXCLUDE":
-            yield Lock(table, mode, "scan", safe_forms.EXCLUSION)
+            yield Lock(table, mode, "scan", safe_forms.NO_OTHER)
         elif kind in ("UNIQUE", "PRIMARY KEY"):
             yield self._key(kind, clause)
         elif validates:
@@ -158,15 +158,11 @@ class AlterTable:
     def _retype(self, name: str, clause: Cursor) -> Lock:
         dialect, was = clause.dialect, self._facts.columns.get(name)
         new = clause.until("USING", "COLLATE").text
-        rewrites = retype_rewrites(was.type if was else None, new, dialect)
-        if using := clause.after("USING").unwrapped():
-            value = using.until("::", ":")
-            using.take_all("::", ":")
-            is_plain = len(value.tokens) == 1 and value.column() == name
-            if not is_plain or (using and not dialect.same_type(using.text, new)):
-                rewrites = True
+        using = clause.after("USING").text
+        rewrites = retype_rewrites(name, was.type if was else None, new, using, dialect)
         if rewrites is not False:
-            return Lock(self._table, _EXCLUSIVE, "rewrite", safe_forms.NEW_COLUMN, bool(rewrites))
+            safe_form = safe_forms.NEW_COLUMN
+            return Lock(self._table, _EXCLUSIVE, "rewrite", safe_form, bool(rewrites), probe="cast")
         reorders = clause.holds("COLLATE") or "citext" in f"{was and was.type} {new}".lower()
         if reorders and self._known.is_indexed(self._table, name):
             return Lock(self._table, _EXCLUSIVE, "scan", safe_forms.NEW_COLUMN)

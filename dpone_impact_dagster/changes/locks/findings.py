@@ -21,7 +21,7 @@ def hazards(advice: Sequence[LockAdvice]) -> Iterator[Finding]:
             "size": f" ({entry.size})" if entry.size else "",
             "lock": entry.lock,
             "whom": entry.holds_out,
-            "safe_form": entry.safe_form,
+            "safe_form": " ".join(filter(None, (entry.probe_sentence, entry.safe_form))),
         }
         if entry.held_through:
             words |= {"later": entry.held_through, "safe_form": safe_forms.COMMIT_BETWEEN}
@@ -30,6 +30,11 @@ def hazards(advice: Sequence[LockAdvice]) -> Iterator[Finding]:
             yield Code.LOCK_BLOCKS.finding(entry.table, **words)
         elif entry.work == "rewrite":
             yield Code.MUTATION_REWRITES.finding(entry.table, **words)
+
+
+def unknown_locks(advice: Sequence[LockAdvice]) -> Iterator[Finding]:
+    unknown = (entry for entry in advice if entry.holds_out == "unknown")
+    return (Code.LOCK_UNKNOWN.finding(statement=entry.statement) for entry in unknown)
 
 
 def sure_to_fail(steps: Sequence[Step], snapshot: Snapshot | None) -> Iterator[Finding]:

@@ -14,8 +14,10 @@ from dpone_impact_dagster.model.tables import Column, TableName
 @dataclass
 class KnownTable:
     name: TableName
-    # The migration creates it, so nobody else uses it yet.
+    # The migration creates it.
     is_new: bool = False
+    # It has the name of an older table, and so that table's users.
+    is_successor: bool = False
     # It is new, and holds only what the script spells out.
     is_small: bool = False
     is_partitioned: bool = False
@@ -24,6 +26,11 @@ class KnownTable:
     # The name of each `CHECK (column IS NOT NULL)`, to its column; and those that are valid.
     not_null_checks: dict[str, str] = field(default_factory=dict)
     valid_checks: set[str] = field(default_factory=set)
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether nobody can be kept waiting on it for long."""
+        return self.is_new and (self.is_small or not self.is_successor)
 
     def holds_no_null(self, column: str) -> bool:
         proved = (self.not_null_checks.get(name) for name in self.valid_checks)
@@ -35,6 +42,8 @@ class Known:
         self._snapshot = snapshot or Snapshot(engine="")
         self._tables: dict[str, list[KnownTable]] = defaultdict(list)
         self._indexes = {index.name: index for index in self._snapshot.indexes}
+        # The names that the migration has taken from older tables.
+        self._vacated: list[TableName] = []
         self.is_complete = self._snapshot.is_complete
         # A function's name to whether it is volatile, and the domains that have a constraint.
         self.volatile = {r.name.name: r.volatility == "volatile" for r in self._snapshot.routines}
@@ -100,11 +109,12 @@ class Known:
             case act.CreateTable():
                 self._create(step, action, table)
             case act.RenameTable(to=to):
-                self._tables[table.name.name].remove(table)
+                self._vacate(table)
                 table.name = TableName(to.name, to.schema or table.name.schema)
+                table.is_successor = any(map(table.name.may_be, self._vacated))
                 self._tables[to.name].append(table)
             case act.DropTable():
-                self._tables[table.name.name].remove(table)
+                self._vacate(table)
             case act.Insert(query=str()):
                 table.is_small = False
             case act.AddColumn(column=added):
@@ -123,6 +133,12 @@ class Known:
                     name=name, table=table.name, columns=keys, unique=action.unique
                 )
 
+    def _vacate(self, table: KnownTable) -> None:
+        self._tables[table.name.name].remove(table)
+        # A complete snapshot has the columns of every table that is there.
+        if not table.is_new and (table.columns or not self.is_complete):
+            self._vacated.append(table.name)
+
     def _create(self, step: Step, create: act.CreateTable, table: KnownTable) -> None:
         # Where the name may be taken, only the snapshot can say that it is not. With no snapshot,
         # IF NOT EXISTS is taken at its word, since the script then describes a new table.
@@ -135,5 +151,6 @@ class Known:
             table = KnownTable(name)
             self._tables[name.name].append(table)
         table.is_new, table.is_small, table.size = True, not create.query, None
+        table.is_successor = any(map(name.may_be, self._vacated))
         table.is_partitioned = bool(create.partition_by)
         table.columns = {c.name: Column(c.name, c.type, not c.not_null) for c in create.columns}

@@ -4,7 +4,7 @@ from enum import IntEnum, auto
 
 from msgspec import Struct
 
-from dpone_impact_dagster.model.locks import HeldOut, Work
+from dpone_impact_dagster.model.locks import HeldOut, Probe, Work
 from dpone_impact_dagster.model.tables import TableName
 
 
@@ -40,3 +40,4 @@ class Lock(Struct, frozen=True):
     certain: bool = True
     # Where that is not what the mode alone says.
     holds_out: HeldOut | None = None
+    probe: Probe | None = None

@@ -31,12 +31,22 @@ def postgres_locks(step: Step, known: Known) -> list[Lock]:
         # Seed files are long, and need not be read again.
         return [Lock(table, Mode.ROW_EXCLUSIVE) for table in step.written_tables]
     statements = cursors(step.sql, step.dialect)
-    is_block = any(cursor.sees("DO") for cursor in statements)
     try:
         found = [lock for cursor in statements for lock in _locks(cursor, step.actions, known)]
     except Unreadable:
         return [_UNKNOWN]
-    return [_UNKNOWN] if not found and not is_block and step.does(act.Unknown) else found
+    return [*found, _UNKNOWN] if _hides_locks(step.actions, known) else found
+
+
+def _hides_locks(actions: Sequence[act.Action], known: Known) -> bool:
+    def hides(action: act.Action) -> bool:
+        if isinstance(action, act.Block):
+            return _hides_locks(action.actions, known)
+        if isinstance(action, act.Call):  # only a volatile function may run DDL or LOCK
+            return known.volatile.get(action.routine.name, True)
+        return isinstance(action, act.Unknown)
+
+    return any(map(hides, actions))
 
 
 def _locks(cursor: Cursor, actions: Sequence[act.Action], known: Known) -> Iterator[Lock]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from dpone_impact_dagster.changes.locks.known import Known
 from dpone_impact_dagster.changes.parsing.cursor import Cursor
+from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.dialects import Dialect, unquote
 from dpone_impact_dagster.dialects.types import Kind
 
@@ -37,8 +38,12 @@ def is_volatile(default: Cursor, known: Known) -> bool | None:
     return False if is_known else None
 
 
-def retype_rewrites(old: str | None, new: str, dialect: Dialect) -> bool | None:
+def retype_rewrites(
+    column: str, old: str | None, new: str, using: str | None, dialect: Dialect
+) -> bool | None:
     """None if that depends on an old type that is not known, or on the session's time zone."""
+    if not all(_is_plain_cast(value, column, new) for value in cursors(using or "", dialect)):
+        return True
     now = dialect.stored_type(new)
     if not old:
         return None if now.kind in _WITHOUT_LIMIT and not now.padded else True
@@ -56,3 +61,12 @@ def retype_rewrites(old: str | None, new: str, dialect: Dialect) -> bool | None:
     pair = {was.name or was.kind, now.name or now.kind}
     is_citext = pair == {"citext", Kind.TEXT} and now.size is None and not was.padded
     return not (is_citext or (was.name, now.name) == ("cidr", "inet"))
+
+
+def _is_plain_cast(using: Cursor, column: str, new: str) -> bool:
+    """Whether it is `column` or `column::new`, which is what the engine does unasked."""
+    using = using.unwrapped()
+    value = using.until("::", ":")
+    using.take_all("::", ":")
+    is_column = [t.kind for t in value.tokens] in (["word"], ["name"]) and value.column() == column
+    return is_column and (not using or using.dialect.same_type(using.text, new))

@@ -8,7 +8,6 @@ from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.snapshots import (
     COMPLETE,
     Dependent,
-    QueryLogReader,
     Relation,
     Routine,
     Snapshot,
@@ -22,15 +21,13 @@ from dpone_impact_dagster.targets.catalog import (
     size,
     tables_from,
 )
-from dpone_impact_dagster.targets.printed import QUOTED, split_outside
+from dpone_impact_dagster.targets.printed import NAME, QUOTED, split_outside, unquoted
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, TableState, Target
 
-QUERY_LOG_DAYS = 30
 USERS_OWN = (
     f"database NOT IN ('', 'system', 'information_schema', 'INFORMATION_SCHEMA', '{LEDGER_SCHEMA}')"
 )
 
-_NAME = r"`(?:[^`\\]|\\.)*`|\w+"
 _NO_UUID = "00000000-0000-0000-0000-000000000000"
 _NODE_TYPES = {"View": "view", "MaterializedView": "materialized_view", "Dictionary": "dictionary"}
 _PROXIES = {"Distributed": "distributed_table", "Merge": "merge_table", "Buffer": "buffer_table"}
@@ -135,7 +132,7 @@ def _any_of(target: Target, tables: Sequence[TableName]) -> str:
     return " OR ".join(f"({where(target, table)})" for table in tables)
 
 
-def read_snapshot(target: Target, query_log: bool) -> Snapshot:
+def read_snapshot(target: Target) -> Snapshot:
     typed = columns_from(
         (database, table, name, type_, is_nullable_type(type_))
         for database, table, name, type_ in target.query(
@@ -172,7 +169,6 @@ def read_snapshot(target: Target, query_log: bool) -> Snapshot:
         engine="clickhouse",
         tables=tables,
         dependents=in_order(dependents),
-        query_log=_readers(target, columns) if query_log else (),
         relations=tuple(relations),
         sizes=tuple(
             size(TableName(name, database), *amounts) for database, name, *amounts in sizes
@@ -200,9 +196,7 @@ def _proxy(
     if engine == "Merge":
         behind = [one for one in _merged(target, table, *arguments[-2:]) if one != table]
     else:
-        database, name = map(
-            _unquoted, arguments[1:3] if engine == "Distributed" else arguments[:2]
-        )
+        database, name = map(unquoted, arguments[1:3] if engine == "Distributed" else arguments[:2])
         # With no database, a Distributed table takes each shard's default one.
         behind = [TableName(name, database)] if name else []
     return Dependent(
@@ -221,12 +215,12 @@ def _merged(target: Target, table: TableName, *arguments: str) -> list[TableName
     literal = target.dialect.literal
     *database, pattern = arguments
     if database and (regexp := re.fullmatch(r"REGEXP\((.*)\)", database[0], re.DOTALL)):
-        place = f"match(database, {literal(_unquoted(regexp[1]))})"
+        place = f"match(database, {literal(unquoted(regexp[1]))})"
     else:
-        place = f"database = {literal(''.join(map(_unquoted, database)) or table.schema)}"
+        place = f"database = {literal(''.join(map(unquoted, database)) or table.schema)}"
     rows = target.query(
         f"SELECT name, database FROM system.tables WHERE {USERS_OWN} AND {place}"
-        f" AND match(name, {literal(_unquoted(pattern))}) ORDER BY database, name"
+        f" AND match(name, {literal(unquoted(pattern))}) ORDER BY database, name"
     )
     return [TableName(*row) for row in rows]
 
@@ -237,12 +231,12 @@ def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent
     writes, reads = None, []
     if engine == "MaterializedView":
         head = split_outside(definition, " AS ")[0]
-        if match := re.search(rf"^(?:{QUOTED}|[^'`(])*? TO ({_NAME})\.({_NAME})", head):
-            writes = TableName(_unquoted(match[2]), _unquoted(match[1]))
+        if match := re.search(rf"^(?:{QUOTED}|[^'`(])*? TO ({NAME})\.({NAME})", head):
+            writes = TableName(unquoted(match[2]), unquoted(match[1]))
     elif engine == "Dictionary":
         source = definition.partition(" SOURCE(CLICKHOUSE(")[2]
         options = {
-            key: _unquoted(value)
+            key: unquoted(value)
             for key, value in re.findall(rf"(\w+) ({QUOTED}|\w+)", source.split(")) L")[0])
         }
         select = options.get("QUERY")
@@ -259,38 +253,3 @@ def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent
         sql=select or None,
         reads=tuple(reads),
     )
-
-
-def _unquoted(text: str) -> str:
-    if text[0] not in "'`":
-        return text
-    escapes = {"n": "\n", "t": "\t", "r": "\r"}
-    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), text[1:-1])
-
-
-def _readers(
-    target: Target, columns: dict[TableName, tuple[str, ...]]
-) -> tuple[QueryLogReader, ...]:
-    if not target.query("EXISTS TABLE system.query_log")[0][0]:
-        return ()
-    rows = target.query(
-        "SELECT user, arrayJoin(tables) AS read, count(), groupUniqArrayArray(columns)"
-        f" FROM system.query_log WHERE event_date >= today() - {QUERY_LOG_DAYS}"
-        " AND type = 'QueryFinish' AND query_kind = 'Select'"
-        " AND NOT startsWith(http_user_agent, 'dpone-impact') GROUP BY user, read ORDER BY ALL"
-    )
-    readers = []
-    for user, name, queries, logged in rows:
-        table = TableName(*reversed(_parts(name)[:2]))
-        if table in columns:
-            # A part of a column is logged under a longer name, such as `notes.size`.
-            used = {".".join(_parts(c)[2:]) + "." for c in logged if c.startswith(name + ".")}
-            read = [c for c in columns[table] if any(u.startswith(c + ".") for u in used)]
-            readers.append(
-                QueryLogReader(user=user, read=TableRead(table, tuple(read)), queries=queries)
-            )
-    return tuple(readers)
-
-
-def _parts(dotted: str) -> list[str]:
-    return [_unquoted(part) for part in re.findall(_NAME, dotted)]

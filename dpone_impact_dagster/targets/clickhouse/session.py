@@ -9,12 +9,13 @@ from contextlib import AbstractContextManager, closing, suppress
 from dpone_impact_dagster.dialects import tokenize
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.findings import Code
-from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.snapshots import QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName, TableShape
 from dpone_impact_dagster.targets.clickhouse import catalog, clusters, outcomes
 from dpone_impact_dagster.targets.clickhouse.casts import ClickHouseCasts
 from dpone_impact_dagster.targets.clickhouse.client import Client, about_a_row
 from dpone_impact_dagster.targets.clickhouse.lock import STATEMENT_ID, TableLock, running_statements
+from dpone_impact_dagster.targets.clickhouse.query_log import logged_readers
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.embedded import thread_lock
 from dpone_impact_dagster.targets.errors import Fault, SqlError
@@ -107,8 +108,11 @@ class ClickHouseTarget(Target):
     def observe(self, table: TableName) -> TableState | None:
         return catalog.read_state(self, self.locate(table))
 
-    def snapshot(self, query_log: bool = False) -> Snapshot:
-        return catalog.read_snapshot(self, query_log)
+    def _read_catalog(self) -> Snapshot:
+        return catalog.read_snapshot(self)
+
+    def _logged_readers(self, tables: Sequence[TableRead]) -> tuple[QueryLogReader, ...]:
+        return logged_readers(self, tables)
 
     def create_schema(self, table: TableName) -> None:
         if not self.observe(TableName(EVERY_TABLE, table.schema)):

@@ -154,7 +154,7 @@ class DuckDBTarget(Target):
     def witness(self) -> DuckDBWitness:
         return DuckDBWitness(self)
 
-    def snapshot(self, query_log: bool = False) -> Snapshot:
+    def _read_catalog(self) -> Snapshot:
         return read_snapshot(self)
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import Any, Literal, get_args
 
-from msgspec.structs import replace
-
 from dpone_impact_dagster.model.snapshots import (
     COMPLETE,
     Binding,
@@ -34,12 +32,8 @@ from dpone_impact_dagster.targets.catalog import (
     size,
     tables_from,
 )
-from dpone_impact_dagster.targets.errors import SqlError
 from dpone_impact_dagster.targets.postgres import catalog_queries as queries
-from dpone_impact_dagster.targets.postgres.query_log import logged_readers
 from dpone_impact_dagster.targets.target import Target
-
-RELATIONS = queries.RELATIONS
 
 _KINDS = {"r": "table", "p": "partitioned", "f": "foreign", "v": "view", "m": "materialized_view"}
 _IDENTITIES: dict[str, Literal["default", "index", "full", "nothing"]] = {
@@ -56,19 +50,13 @@ _RULE_EVENTS: dict[str, Write] = {"2": "update", "3": "insert", "4": "delete"}
 _PARSED_BODIES_SINCE = 140000
 
 
-def read_snapshot(target: Target, query_log: bool = False) -> Snapshot:
+def read_snapshot(target: Target) -> Snapshot:
     with target.transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"):
         # With no search path, a view's SQL spells out the schema of every table.
         target.execute("SET LOCAL search_path = pg_catalog")
         # Compiling these queries would take longer than running them.
         target.execute("SET LOCAL jit = off")
-        snapshot = _Catalog(target).snapshot()
-    if not query_log:
-        return snapshot
-    try:
-        return replace(snapshot, query_log=logged_readers(target, snapshot.tables))
-    except SqlError as error:
-        return replace(snapshot, query_log_problem=str(error))
+        return _Catalog(target).snapshot()
 
 
 class _Catalog:
@@ -79,7 +67,7 @@ class _Catalog:
         )
         self._tables: dict[int, TableName] = {}
         self._roles: dict[TableName, str] = {}
-        for oid, schema, name, _, role in target.query(RELATIONS):
+        for oid, schema, name, _, role in target.query(queries.RELATIONS):
             self._tables[oid] = self._named(schema, name)
             self._roles[self._tables[oid]] = role
         self._columns = columns_from(target.query(queries.COLUMNS), self._database)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets.connection import Connection, Secret
 from dpone_impact_dagster.targets.errors import SqlError
-from dpone_impact_dagster.targets.postgres.catalog import RELATIONS
+from dpone_impact_dagster.targets.postgres.catalog_queries import RELATIONS
 from dpone_impact_dagster.targets.postgres.cluster import SUPERUSER, run, throwaway_server
 from dpone_impact_dagster.targets.samples import copy_samples, named_in
 from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Scratch

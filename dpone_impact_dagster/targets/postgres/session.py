@@ -10,7 +10,7 @@ from dpone_impact_dagster.changes.transactions import is_concurrent, postgres_ru
 from dpone_impact_dagster.dialects import inline_rows
 from dpone_impact_dagster.model.errors import Refusal
 from dpone_impact_dagster.model.findings import Code
-from dpone_impact_dagster.model.snapshots import Snapshot
+from dpone_impact_dagster.model.snapshots import QueryLogReader, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.errors import Fault, SqlError
@@ -18,6 +18,7 @@ from dpone_impact_dagster.targets.postgres.casts import PostgresCasts
 from dpone_impact_dagster.targets.postgres.catalog import read_snapshot
 from dpone_impact_dagster.targets.postgres.messages import message_of
 from dpone_impact_dagster.targets.postgres.pooling import backend_of, shares_backends
+from dpone_impact_dagster.targets.postgres.query_log import logged_readers
 from dpone_impact_dagster.targets.postgres.scratch import scratch_copy
 from dpone_impact_dagster.targets.postgres.witness import PostgresWitness
 from dpone_impact_dagster.targets.target import (
@@ -32,6 +33,7 @@ from dpone_impact_dagster.targets.target import (
 
 # The advisory lock's two keys: "dpon", "impa".
 _CLASS, _OBJECT = 0x64706F6E, 0x696D7061
+_OBJECT_IN_USE = "55006"
 _FAULTS = {
     "25001": Fault.NEEDS_COMMIT,  # cannot run inside a transaction block
     "2D000": Fault.NEEDS_COMMIT,  # a procedure that commits
@@ -135,7 +137,7 @@ class PostgresTarget(Target):
         except psycopg.Error as error:
             message = self.connection.redact(message_of(error, sql, self._function_source))
             fault = _FAULTS.get(error.sqlstate or "", Fault.REJECTED)
-            if "pending trigger events" in message:
+            if error.sqlstate == _OBJECT_IN_USE and "pending trigger events" in message:
                 fault = Fault.NEEDS_COMMIT
             raise SqlError(message, Fault.LOST if self._session.closed else fault) from None
 
@@ -272,6 +274,15 @@ class PostgresTarget(Target):
     def hides_rows(self, table: TableName) -> bool:
         return bool(self.query(f"SELECT row_security_active({self._oid(table)})")[0][0])
 
+    def rules_out_nulls(self, table: TableName, column: str) -> bool:
+        check = f"format('(%I IS NOT NULL)', {self.dialect.literal(column)})"
+        return bool(
+            self.query(
+                f"SELECT 1 FROM pg_constraint WHERE conrelid = {self._oid(table)} AND convalidated"
+                f" AND NOT connoinherit AND pg_get_expr(conbin, conrelid) = {check}"
+            )
+        )
+
     def observe(self, table: TableName) -> TableState | None:
         [(oid,)] = self.query(f"SELECT {self._oid(table)}::oid")
         if oid is None:
@@ -286,10 +297,17 @@ class PostgresTarget(Target):
         lockable = (
             f"SELECT 1 FROM pg_class WHERE oid = {self._oid(table)} AND relkind IN ('r', 'p')"
         )
-        if self._in_transaction and self.query(lockable):
-            name = self.dialect.quote_table(table)
-            # Upgrading from a weaker one deadlocks with a transaction that reads, then writes.
-            self.execute(f"LOCK TABLE {name} IN ACCESS EXCLUSIVE MODE")
+        if not (self._in_transaction and self.query(lockable)):
+            return
+        [(isolation,)] = self.query("SHOW transaction_isolation")
+        if isolation in ("repeatable read", "serializable"):
+            raise SqlError(
+                f"{table} must be checked under its lock, and a {isolation} transaction would not "
+                "see the rows that were committed while it waited. Run this step between "
+                "BEGIN ISOLATION LEVEL READ COMMITTED and COMMIT"
+            )
+        # Upgrading from a weaker one deadlocks with a transaction that reads, then writes.
+        self.execute(f"LOCK TABLE {self.dialect.quote_table(table)} IN ACCESS EXCLUSIVE MODE")
 
     def row_hash(self, expressions: Sequence[str]) -> str:
         return f"hashtextextended(ROW({', '.join(expressions)})::text, 0)"
@@ -327,5 +345,8 @@ class PostgresTarget(Target):
     def witness(self) -> PostgresWitness:
         return PostgresWitness(self)
 
-    def snapshot(self, query_log: bool = False) -> Snapshot:
-        return read_snapshot(self, query_log)
+    def _read_catalog(self) -> Snapshot:
+        return read_snapshot(self)
+
+    def _logged_readers(self, tables: Sequence[TableRead]) -> tuple[QueryLogReader, ...]:
+        return logged_readers(self, tables)

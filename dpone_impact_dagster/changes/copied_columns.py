@@ -22,6 +22,7 @@ _UNREPEATABLE = re.compile(
     r"|generateuuid\w+"
 )
 _CLOCKS = {"CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"}
+_OF_A_RANGE = {*"<>=().-", "AND", "BETWEEN", "IS", "NULL", "DATE", "TIMESTAMP"}
 _ENDS = ("RETURNING", "SETTINGS", "IN PARTITION")
 _LONGEST_SQL = 100_000
 
@@ -44,6 +45,9 @@ class CopiedColumn:
     obstacle: str | None = None
     # The migration has overwritten these since the backfill read them.
     overwritten: frozenset[str] = frozenset()
+    # Whether it was added and nothing has filled it, and the value that ranges alone have given it.
+    is_fresh: bool = False
+    ranged: str | None = None
 
 
 def copies_of(
@@ -62,6 +66,15 @@ def copies_of(
     # In an old file, a column that only chose the rows was not being moved.
     history = _History.of(table, [*older, *earlier])
     return [copy for copy in history.readers(column) if history.reads(copy.latest, column)]
+
+
+def is_unrepeatable(sql: str, dialect: Dialect) -> bool:
+    """Whether it reads a clock, a sequence or a random number."""
+    tokens = [token for token in tokenize(sql, dialect) if token.kind != "comment"]
+    called = (token.text for token, after in pairwise(tokens) if after.key == "(")
+    return any(token.key in _CLOCKS for token in tokens) or any(
+        _UNREPEATABLE.fullmatch(function.lower()) for function in called
+    )
 
 
 def _updates_in(step: Step) -> list[act.Update]:
@@ -106,7 +119,7 @@ class _History:
         match action:
             case act.AddColumn(column=added) if not added.generated:
                 start = added.default or self._unset(added.type)
-                self.copies[added.name] = CopiedColumn(added.name, start)
+                self.copies[added.name] = CopiedColumn(added.name, start, is_fresh=True)
             case act.Update():
                 self._update(step)
             case act.RenameColumn(column=name, to=to):
@@ -153,7 +166,7 @@ class _History:
         )
         if copy.obstacle:
             return
-        if step.does(act.Unknown) or self._is_unrepeatable(f"{value} {where}"):
+        if step.does(act.Unknown) or is_unrepeatable(f"{value} {where}", self._dialect):
             copy.obstacle = f"{step} may give another value each time it runs"
         if copy.sources:
             copy.doubt = "it was filled by a join, and then changed"
@@ -161,15 +174,28 @@ class _History:
             copy.doubt = "its backfill read what it held before"
         if any(mention != name for mention, _, _ in self._mentions(value)):
             copy.latest = value
+        # Batches are meant to cover the table, so a row that came after the last one counts too.
+        is_range = not (sources or self.reads(value, name)) and self._is_range(where, name)
+        is_next_batch = is_range and value == copy.ranged
+        copy.ranged = value if is_next_batch or (is_range and copy.is_fresh) else None
+        copy.is_fresh = False
         value, where = (self._replaced(sql, name, f"({copy.expected})") for sql in (value, where))
         if sources:
             copy.expected, copy.sources, copy.join = value, sources, where or "true"
-        elif where.lower() in ("", "1", "true"):
+        elif is_next_batch or where.lower() in ("", "1", "true"):
             copy.expected = value
         else:
             copy.expected = self._when(where, value, copy.expected)
         if len(copy.expected) > _LONGEST_SQL:
             copy.obstacle = "too many statements filled it"
+
+    def _is_range(self, condition: str, filled: str) -> bool:
+        """Whether it only bounds one column, and perhaps asks that `filled` is still NULL."""
+        rest = self._replaced(condition, filled, "")
+        tokens = [t for t in self._tokens(rest) if t.kind not in ("number", "string")]
+        columns = {self._name(t) for t in tokens if t.key not in _OF_A_RANGE} - {ALIAS}
+        keys = "".join(token.key for token in tokens)
+        return len(columns) == 1 and "<>" not in keys and bool(re.search("[<>]|BETWEEN", keys))
 
     def _when(self, condition: str, value: str, otherwise: str) -> str:
         if otherwise == "NULL":
@@ -185,13 +211,6 @@ class _History:
                 self._replaced(sql, name, new) for sql in (copy.expected, copy.latest, copy.join)
             )
             copy.overwritten = frozenset(to if c == name else c for c in copy.overwritten)
-
-    def _is_unrepeatable(self, sql: str) -> bool:
-        tokens = self._tokens(sql)
-        called = (t.text for t, after in pairwise(tokens) if after.key == "(")
-        return any(token.key in _CLOCKS for token in tokens) or any(
-            _UNREPEATABLE.fullmatch(function.lower()) for function in called
-        )
 
     def _aliased(self, sql: str, alias: str) -> str:
         """With `ALIAS.` for each `alias.` and `schema.alias.`."""
