@@ -4,7 +4,9 @@ import contextlib
 import io
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 
@@ -12,7 +14,7 @@ from dpone_impact_dagster.cli.app import run
 from dpone_impact_dagster.gate.service import Gate
 from dpone_impact_dagster.project.manifests import merged
 from dpone_impact_dagster.project.project import Project
-from tests.engines import new_duckdb
+from tests.engines import Database, new_duckdb
 
 COLUMNS = ["id", "amount", "status", "note"]
 DROP_NOTE = "ALTER TABLE shop.orders DROP COLUMN note;"
@@ -58,18 +60,29 @@ def write(path, content):
     return path
 
 
+@cache
+def _stocked_file():
+    """Copying the file is far quicker than making the tables again."""
+    with TemporaryDirectory() as folder:
+        new_duckdb(Path(folder)).run(
+            "CREATE SCHEMA shop",
+            "CREATE TABLE shop.orders (id INT, amount BIGINT, status TEXT, note TEXT)",
+            "INSERT INTO shop.orders VALUES (1, 5000000000, 'paid', 'a'), (2, 7, 'new', NULL)",
+            "CREATE TABLE shop.customers (id INT, email TEXT)",
+        )
+        return Path(folder, "warehouse.duckdb").read_bytes()
+
+
+def _stocked_duckdb(root):
+    (file := root / "warehouse.duckdb").write_bytes(_stocked_file())
+    return Database({"type": "duckdb", "path": str(file)}, root)
+
+
 class Shop:
     def __init__(self, root: Path, database=None):
         self.root = root
         (root / "migrations").mkdir(parents=True)
-        self.db = database or new_duckdb(root)
-        if not database:
-            self.db.run(
-                "CREATE SCHEMA shop",
-                "CREATE TABLE shop.orders (id INT, amount BIGINT, status TEXT, note TEXT)",
-                "INSERT INTO shop.orders VALUES (1, 5000000000, 'paid', 'a'), (2, 7, 'new', NULL)",
-                "CREATE TABLE shop.customers (id INT, email TEXT)",
-            )
+        self.db = database or _stocked_duckdb(root)
         self.settings = {
             "migrations": ["migrations"],
             "approvals": "approvals",

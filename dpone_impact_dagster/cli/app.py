@@ -3,9 +3,10 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -43,7 +44,8 @@ _COMMANDS = {
 }
 
 
-def _app(asked: str) -> typer.Typer:
+@cache
+def _command(asked: str) -> Callable[..., Any]:
     """Only the command that was asked for is imported, because start-up is part of every answer."""
     app = typer.Typer(
         help="See who a migration will hurt, hold it until they approve, then apply it once.",
@@ -60,7 +62,7 @@ def _app(asked: str) -> typer.Typer:
             app.add_typer(command, name=name, rich_help_panel=panel)
         else:
             app.command(name, rich_help_panel=panel)(command)
-    return app
+    return typer.main.get_command(app)
 
 
 def _print_version(asked: bool) -> None:
@@ -83,7 +85,7 @@ def run(arguments: Sequence[str]) -> int:
     """Return the exit code. A usage error is 1, because 2 means that the gate said no."""
     try:
         words = list(arguments) or ["--help"]
-        return int(_app(words[0])(words, prog_name="dpone-impact", standalone_mode=False) or 0)
+        return int(_command(words[0])(words, prog_name="dpone-impact", standalone_mode=False) or 0)
     except ImpactError as error:
         say(f"{'Refused' if error.exit_code == 2 else 'Error'}: {error}")
         return error.exit_code

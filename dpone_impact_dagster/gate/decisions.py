@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.evidence.records import DECISIONS, RecordKind
+from dpone_impact_dagster.evidence.records import RESPONSES, RecordKind
 from dpone_impact_dagster.gate.approvals import Approvals
 from dpone_impact_dagster.gate.plan_files import HandedPlan
 from dpone_impact_dagster.gate.proposal import Proposal
@@ -87,7 +87,14 @@ class Decisions:
             notes.append(Code.NOTHING_TO_REVOKE.finding(by=by))
         at = self.next_moment(proposal, by)
         response = Response(
-            kind=kind, pack_id=proposal.pack_id, by=by, at=at, reason=reason.strip()
+            kind=kind,
+            pack_id=proposal.pack_id,
+            by=by,
+            at=at,
+            reason=reason.strip(),
+            overrules=tuple(
+                a.digest for a in self._approvals_by(proposal, by) if a.approved_at > at
+            ),
         )
         self._history.add(RecordKind(kind), proposal.name, proposal.pack_id, response=response)
         return response, notes
@@ -112,11 +119,14 @@ class Decisions:
 
     def _times_of(self, proposal: Proposal, person: str) -> list[datetime]:
         """When they made each of their decisions on this SQL."""
-        records = self._history.about(proposal.pack_id, DECISIONS)
-        approvals = [*self._approvals.given_for(proposal), *(r.approval for r in records)]
-        made = [(a.approved_by, a.approved_at) for a in approvals if a]
-        made += [(r.response.by, r.response.at) for r in records if r.response]
-        return [at for by, at in made if same_person(by, person)]
+        responses = (r.response for r in self._history.about(proposal.pack_id, RESPONSES))
+        times = [r.at for r in responses if r and same_person(r.by, person)]
+        return times + [approval.approved_at for approval in self._approvals_by(proposal, person)]
+
+    def _approvals_by(self, proposal: Proposal, person: str) -> list[Approval]:
+        stored = (r.approval for r in self._history.about(proposal.pack_id, [RecordKind.APPROVED]))
+        given = dict.fromkeys([*self._approvals.given_for(proposal), *stored])
+        return [a for a in given if a and same_person(a.approved_by, person)]
 
     def _require_ids(self, plan: Plan, plan_id: str, pack_id: str | None) -> None:
         if not (digits := _PLAN_ID.fullmatch(plan_id.strip().lower())):

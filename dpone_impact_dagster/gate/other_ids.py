@@ -13,9 +13,14 @@ from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.project.project import MigrationFile, Project
 
 
+def unread_id(file: MigrationFile) -> str:
+    """For a script that is marked as applied although it cannot be read."""
+    return fingerprint(read_bytes(file.path).hex())
+
+
 def former_ids(project: Project, file: MigrationFile) -> Iterator[str]:
     """As it was read for another engine, by the first release, or not at all."""
-    yield fingerprint(read_bytes(file.path).hex())
+    yield unread_id(file)
     text = script_text(file.path)
     for engine in KNOWN_ENGINES:
         with suppress(InputError):

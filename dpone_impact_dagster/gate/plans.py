@@ -11,17 +11,18 @@ from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.gate.conform_advice import view_advice
 from dpone_impact_dagster.gate.lock_advice import with_lock_advice
 from dpone_impact_dagster.gate.orchestrator import Orchestrator
-from dpone_impact_dagster.gate.proposal import Proposal
+from dpone_impact_dagster.gate.proposal import Proposal, guarding
 from dpone_impact_dagster.gate.proposals import Proposals
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.impact.dependents import with_forecast
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.impact.planner import build_plan, plan_to_resume
-from dpone_impact_dagster.impact.policy import Floor, Policy
+from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.impact.roles import with_teams_of_roles
 from dpone_impact_dagster.model.blast_radius import BlastRadius
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.execution import Progress, Stage
+from dpone_impact_dagster.project.manifests import no_laxer_than
 from dpone_impact_dagster.project.project import Project
 
 
@@ -65,11 +66,10 @@ class Planner:
         """The proposal's own, or a stricter one if these changes touch other tables."""
         project, engine = self._project, proposal.migration.engine
         others = {c.table for c in more if c.table} - {c.table for c in proposal.changes}
-        loading = [m for m in project.manifests if any(m.loads(engine, t) for t in others)]
-        if not (loading or (others and project.defaults is not None)):
+        manifests = guarding(project, engine, others, more)
+        if not (any(manifests) or (manifests and project.defaults is not None)):
             return proposal.policy
-        theirs = project.policy(*loading) if loading else project.policy(None)
-        return Floor.of(proposal.policy).applied_to(theirs)
+        return no_laxer_than(proposal.policy, project.policy(*manifests))
 
     def reach(self, proposal: Proposal, changes: Sequence[Change]) -> BlastRadius:
         graph = self._sources.graph(proposal.policy.sources, proposal.target, proposal.manifest)

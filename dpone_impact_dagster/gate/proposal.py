@@ -1,6 +1,6 @@
 """A proposed change in its setting: its changes, its policy and its target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dpone_impact_dagster.changes import touched_tables
 from dpone_impact_dagster.impact.policy import Policy
-from dpone_impact_dagster.model.changes import Change
+from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 from dpone_impact_dagster.project.config import ProjectTarget
@@ -91,17 +91,30 @@ def manifests_for(
     if hints.manifest:
         return [read_manifest(hints.manifest)]
     pack, pointers = migration.pack, list(filter(Path.is_file, hints.pointers))
-    tables = [pack.table] if pack else sorted({c.table for c in changes if c.table})
-    found: list[Manifest | None] = []
-    for table in tables:
-        loading: list[Manifest | None] = [
-            m for m in project.manifests if m.loads(migration.engine, table)
-        ]
-        found += [m for m in loading or [None] if m not in found]
+    tables = {change.table for change in changes if change.table}
+    if pack:
+        tables = {pack.table, *(c.table for c in changes if c.table and c.risks)} - {
+            pack.shadow_table
+        }
+    found = guarding(project, migration.engine, tables, changes)
     if any(found) or project.defaults is not None:
-        reaches_further = not found or any(change.table is None for change in changes)
-        return [*found, None] if reaches_further else found
+        return found or [None]
     if pack and pack.manifest_hint and (hinted := beside(file.path, pack.manifest_hint)).is_file():
         pointers.insert(0, hinted)
     fitting = (m for m in map(read_manifest, pointers) if m.engine == migration.engine)
     return [next(fitting, None)]
+
+
+def guarding(
+    project: Project, engine: str, tables: Iterable[TableName], changes: Sequence[Change]
+) -> list[Manifest | None]:
+    """The manifests whose policies apply. None stands for the project's own."""
+    found: list[Manifest | None] = []
+    for table in sorted(tables):
+        loading: list[Manifest | None] = [m for m in project.manifests if m.loads(engine, table)]
+        found += [m for m in loading or [None] if m not in found]
+    anywhere = [change for change in changes if change.table is None]
+    if any(change.hazard is Hazard.UNKNOWN for change in anywhere):
+        own_policy = (m for m in project.manifests if m.engine == engine and m.schema_impact)
+        found += [m for m in own_policy if m not in found]
+    return [*found, None] if anywhere else found

@@ -7,12 +7,11 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.status import MigrationStatus
 from dpone_impact_dagster.gate.baselines import in_dpone_ledger, up_to
 from dpone_impact_dagster.gate.executors.base import Executor
+from dpone_impact_dagster.gate.other_ids import unread_id
 from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal
 from dpone_impact_dagster.gate.proposals import Proposals
-from dpone_impact_dagster.model.documents import read_bytes
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.execution import Outcome, OutcomeStatus, Stage
-from dpone_impact_dagster.model.ids import fingerprint
 from dpone_impact_dagster.project.project import MigrationFile, Project
 
 
@@ -22,22 +21,7 @@ class Records:
 
     def mark_applied(self, file: MigrationFile, hints: Hints, by: str, reason: str) -> Outcome:
         """Record it in the store, and in the ledger too when a connection is handed in."""
-        if file.revision and not self._history.entries(file.name):
-            # Rendering each revision of a long history would take minutes.
-            return self._unread(file.name, source_id(file.revision), "marked_applied", by, reason)
-        try:
-            executor = self._executor(self._proposals.read(file, hints))
-        except InputError:
-            if (
-                not (self._project.declared and file.is_script)
-                or file.namesakes
-                or hints != NO_HINTS
-            ):
-                raise
-            # An old script need not be readable to be part of the past.
-            pack_id = fingerprint(read_bytes(file.path).hex())
-            return self._unread(file.name, pack_id, "marked_applied", by, reason)
-        return _kept(executor, executor.mark_applied(by, reason, in_ledger=bool(hints.connection)))
+        return self._mark(file, self._to_mark(file, hints), hints, by, reason)
 
     def baseline(
         self, through: str | None, dpone_ledger: Path | None, hints: Hints, by: str, reason: str
@@ -53,8 +37,11 @@ class Records:
             files, notes = in_dpone_ledger(packs, dpone_ledger)
         elif through:
             files = up_to(self._project, files, through)
+        # Each result outdates what was read of the history, so the scripts are all read first.
+        scripts = {file: self._to_mark(file, hints) for file in files if file.is_script}
         for file in files:
-            self.mark_applied(file, hints, by, reason)
+            read = scripts.get(file) or self._to_mark(file, hints)
+            self._mark(file, read, hints, by, reason)
         return [file.name for file in files], notes
 
     def abandon(self, proposal: Proposal, by: str, reason: str) -> Outcome:
@@ -69,6 +56,28 @@ class Records:
     def settle(self, proposal: Proposal, step: int | None, ran: bool, by: str) -> Outcome:
         executor = self._executor(proposal)
         return _kept(executor, executor.settle(step, ran, by))
+
+    def _to_mark(self, file: MigrationFile, hints: Hints) -> Proposal | str:
+        """The proposal, or only an id for a file that is not read."""
+        if file.revision and not self._history.entries(file.name):
+            # Rendering each revision of a long history would take minutes.
+            return source_id(file.revision)
+        try:
+            return self._proposals.read(file, hints)
+        except InputError:
+            is_listed_script = self._project.declared and file.is_script and not file.namesakes
+            if not is_listed_script or hints != NO_HINTS:
+                raise
+            # An old script need not be readable to be part of the past.
+            return unread_id(file)
+
+    def _mark(
+        self, file: MigrationFile, read: Proposal | str, hints: Hints, by: str, reason: str
+    ) -> Outcome:
+        if isinstance(read, str):
+            return self._unread(file.name, read, "marked_applied", by, reason)
+        executor = self._executor(read)
+        return _kept(executor, executor.mark_applied(by, reason, in_ledger=bool(hints.connection)))
 
     def _executor(self, proposal: Proposal) -> Executor:
         return self._proposals.kind_of(proposal).executor(proposal)

@@ -64,9 +64,9 @@ class Rules:
 
     def rehearsal_required(self, case: Case) -> Circumstances:
         proposal = case.proposal
-        if not (proposal.policy.rehearse and proposal.migration.phases):
+        if not (proposal.migration.phases and needs_rehearsal(self._history, proposal)):
             return Circumstances()
-        if self._history.about(proposal.pack_id, (RecordKind.REHEARSED, RecordKind.STARTED)):
+        if last_rehearsal(self._history, proposal):
             return Circumstances()
         return Circumstances(
             lacking=(Code.REHEARSAL_REQUIRED.finding(migration=shlex.quote(proposal.file.name)),)
@@ -120,6 +120,11 @@ class Rules:
         if target.window and (opening := target.window.next_opening(self._history.now())):
             found.append(Code.WINDOW_CLOSED.finding(target=target.name, opening=spoken(opening)))
         return found
+
+
+def needs_rehearsal(history: History, proposal: Proposal) -> bool:
+    """Once it has started, under any name, a copy would hold its own first steps."""
+    return proposal.policy.rehearse and not history.about(proposal.pack_id, [RecordKind.STARTED])
 
 
 def last_rehearsal(history: History, proposal: Proposal) -> Rehearsal | None:

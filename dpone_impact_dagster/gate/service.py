@@ -34,7 +34,7 @@ from dpone_impact_dagster.gate.records import Records
 from dpone_impact_dagster.gate.releases import Releases
 from dpone_impact_dagster.gate.reviews import Reviews, unless_read_only
 from dpone_impact_dagster.gate.rollbacks import Rollbacks
-from dpone_impact_dagster.gate.rules import Rules, last_rehearsal
+from dpone_impact_dagster.gate.rules import Rules, needs_rehearsal
 from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.gate.stamps import Stamps
 from dpone_impact_dagster.gate.statuses import Statuses
@@ -264,12 +264,7 @@ class Gate:
         return patch_for(proposal, self.sources)
 
     def needs_rehearsal(self, proposal: Proposal) -> bool:
-        return proposal.policy.rehearse and not self.history.about(
-            proposal.pack_id, [RecordKind.STARTED]
-        )
-
-    def last_rehearsal(self, proposal: Proposal) -> Rehearsal | None:
-        return last_rehearsal(self.history, proposal)
+        return needs_rehearsal(self.history, proposal)
 
     def progress(self, proposal: Proposal) -> tuple[MigrationStatus, Progress]:
         """The status with the ledger's word, where that can be had, and else with why not."""

@@ -30,7 +30,8 @@ def carried(approval: Approval, plan: Plan) -> Approval:
 
 
 def _terms(plan: Plan) -> tuple[object, ...]:
-    return plan.pack_id, plan.statements, plan.projection, plan.environment, plan.options
+    sql = plan.pack_id, plan.statements, plan.projection, plan.autocommit
+    return sql, plan.environment, plan.options
 
 
 def _no_worse(was: Consumer | None, now: Consumer) -> bool:

@@ -55,6 +55,8 @@ class Response(Struct, frozen=True, kw_only=True):
     by: str
     at: datetime
     reason: str = ""
+    # The digests of its author's approvals that were dated after it, and yet came before it.
+    overrules: tuple[str, ...] = ()
 
 
 class _ApprovalFile(Settings):

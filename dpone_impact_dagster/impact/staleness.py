@@ -52,6 +52,10 @@ def _sql(old: Plan, new: Plan) -> Iterator[str]:
         yield f"a statement is gone ({_excerpt(was)})"
     if before == after and old.statements != new.statements:
         yield "its statements were reordered, repeated or moved between phases"
+    if alone := sorted(set(new.autocommit) - set(old.autocommit)):
+        yield f"statement {listed(alone)} now runs outside a transaction"
+    if together := sorted(set(old.autocommit) - set(new.autocommit)):
+        yield f"statement {listed(together)} no longer runs outside a transaction"
     if old.projection != new.projection:
         yield "the shadow table's projection changed"
 

@@ -35,9 +35,11 @@ def decisions_in_force(
     earlier_plan: PlanLookup,
 ) -> DecisionsInForce:
     """The latest decision of each person counts. In a tie, a no wins."""
+    objections = [r for r in responses if r.pack_id == plan.pack_id and r.kind != "acknowledged"]
+    overruled = {digest for objection in objections for digest in objection.overrules}
+    approvals = [a for a in approvals if (a.carried_from or a.digest) not in overruled]
     flaws = {a: _flaw(a, plan, policy, now, earlier_plan) for a in approvals}
     sound = [approval for approval, flaw in flaws.items() if flaw is None]
-    objections = [r for r in responses if r.pack_id == plan.pack_id and r.kind != "acknowledged"]
 
     def overtaken(approval: Approval, by: Sequence[Approval]) -> bool:
         return any(

@@ -68,3 +68,12 @@ class Sources(Settings):
     def dbt_manifests(self) -> list[Path]:
         given = self.dbt_manifest or ()
         return [Path(path) for path in ([given] if isinstance(given, str) else given)]
+
+    def with_those_of(self, other: "Sources") -> "Sources":
+        """Where a key names one file and the two differ, this one's stands."""
+        keys = ("manifests", "dbt_manifest", "openlineage", "database", "dagster", "query_log")
+        both = {key: getattr(self, key) or getattr(other, key) for key in keys}
+        if len(paths := dict.fromkeys([*self.dbt_manifests, *other.dbt_manifests])) > 1:
+            both["dbt_manifest"] = tuple(map(str, paths))
+        declared = tuple(dict.fromkeys(self.manual.consumers + other.manual.consumers))
+        return self.but(**both, manual=self.manual.but(consumers=declared))

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from dpone_impact_dagster.dialects import engine_named
-from dpone_impact_dagster.impact.policy import Floor, Policy
+from dpone_impact_dagster.impact.policy import Floor, Policy, same_person
 from dpone_impact_dagster.model.documents import at, read_document
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.settings import read_settings
@@ -85,7 +85,7 @@ def policy_of(
     policy = read_settings(combined, Policy, "schema_impact")
     if len(layers) > 1:
         for layer in layers:
-            policy = Floor.of(read_settings(layer, Policy, "schema_impact")).applied_to(policy)
+            policy = no_laxer_than(read_settings(layer, Policy, "schema_impact"), policy)
     manual = policy.sources.manual
     unique = manual.but(consumers=tuple(dict.fromkeys(manual.consumers)))
     policy = policy.but(sources=policy.sources.but(manual=unique))
@@ -108,6 +108,20 @@ def merged(under: Any, over: Any) -> Any:
 def beside(source: Path, written: str) -> Path:
     """Resolve a path that `source` holds, which may have been typed on Windows."""
     return (source.resolve().parent / Path(written.replace("\\", "/")).expanduser()).resolve()
+
+
+def no_laxer_than(other: Policy, policy: Policy) -> Policy:
+    """`policy`, with the stricter of each rule and with the evidence of both."""
+    policy = Floor.of(other).applied_to(policy)
+    trusted = tuple(
+        name
+        for name in policy.approval.emergency_approvers
+        if any(same_person(name, theirs) for theirs in other.approval.emergency_approvers)
+    )
+    return policy.but(
+        approval=policy.approval.but(emergency_approvers=trusted),
+        sources=policy.sources.with_those_of(other.sources),
+    )
 
 
 def _over_defaults(defaults: Layer | None, manifest: Manifest | None, floored: bool) -> Layer:

@@ -52,6 +52,35 @@ def test_a_revoked_approval_file_stays_revoked_under_another_file_name(shop):
     assert shop.apply("again", "--approval", "approvals/drop.yaml")["status"] == "blocked"
 
 
+@pytest.mark.parametrize("objection", ["reject", "revoke"])
+def test_an_approval_that_was_dated_ahead_does_not_outlive_an_objection(shop, objection):
+    given = shop.approve("drop", "--format", "json").json
+    later = datetime.fromisoformat(given["approved_at"]) + timedelta(hours=3)
+    write(shop.root / "approvals/drop.yaml", given | {"approved_at": later.isoformat()})
+    shop.cli(objection, "drop", "--by", "finance", "--reason", "not yet")
+    then = shop.gate(clock=lambda: later + timedelta(hours=1))
+    assert then.review(then.proposal("drop")).verdict.status == "blocked"
+    shop.approve("drop")
+    assert gate(shop)["status"] == "allowed"
+
+
+def test_no_approval_carries_over_to_sql_that_leaves_its_transaction(shop):
+    shop.policy(approval={"carry_over": True})
+    shop.approve("drop")
+    shop.migration("drop", f"-- dpone-impact: no transaction\n{DROP_NOTE}")
+    refused = shop.cli("gate", "drop")
+    assert refused.code == 2
+    assert "outside a transaction" in refused.text
+
+
+def test_a_new_name_does_not_turn_a_failed_rehearsal_into_one_that_passed(shop):
+    shop.policy(rehearse=True)
+    script = shop.migration("drop", "ALTER TABLE shop.absent ADD COLUMN a INT;")
+    assert shop.cli("rehearse", "drop").code == 2
+    script.rename(script.with_stem("again"))
+    assert shop.json("gate", "again")["status"] == "blocked"
+
+
 def test_a_rejection_needs_a_reason(shop):
     assert shop.cli("reject", "drop", "--by", "support").code == 1
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.project.config import Window
 from tests import packs
 from tests.engines import new_clickhouse
@@ -159,6 +160,18 @@ class TestExternal:
         self.command(shop, code=3)
         assert "exited with 3" in shop.cli("apply", "add", "--execute").text
         assert shop.json("status", "add")["status"] == "pending"
+
+    def test_a_refusal_does_not_answer_for_a_command_whose_outcome_is_unknown(self, shop):
+        shop.migration("add", ADD_CHANNEL)
+        ran, gate = self.command(shop), shop.gate()
+        gate.history.add(RecordKind.STARTED, "add", gate.proposal("add").pack_id)
+        shop.migration("add", ADD_CHANNEL.replace("channel", "${unfilled}"))
+        assert shop.apply("add")["status"] == "blocked"
+        shop.migration("add", ADD_CHANNEL)
+        assert shop.apply("add")["status"] == "outcome_unknown"
+        assert not ran.exists()
+        shop.cli("settle", "add", "--not-ran")
+        assert shop.apply("add")["status"] == "applied"
 
     def test_with_no_command_it_waits_for_mark_applied(self, shop):
         shop.migration("add", ADD_CHANNEL)

@@ -122,6 +122,7 @@ def test_a_baseline_renders_nothing(tmp_path):
     ("folder", "said"),
     [
         ({"tool": "alembic", "command": ["alembic", "upgrade", "{range}"]}, "would apply"),
+        ({"tool": "alembic", "command": ["sh", "-c", "alembic upgrade {range}"]}, "would apply"),
         ({"tool": "django", "command": ["manage.py", "migrate", "{name}"]}, "would apply"),
         ({"tool": "alembic", "command": ["alembic", "upgrade", "head", "--sql"]}, "{range}"),
     ],

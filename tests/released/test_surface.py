@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-import typer
 
 import dpone_impact_dagster
 from dpone_impact_dagster import plugins
 from dpone_impact_dagster.apply.ledger.events import Event
-from dpone_impact_dagster.cli.app import _app
+from dpone_impact_dagster.cli.app import _command
 from tests.shop import DROP_NOTE
 
 RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
@@ -40,7 +39,7 @@ def flags(shop):
             for spelling in (*parameter.opts, *parameter.secondary_opts):
                 yield " ".join([*words, spelling if spelling.startswith("-") else "ARGUMENT"])
 
-    return of(typer.main.get_command(_app("")), [])
+    return of(_command(""), [])
 
 
 def json_keys(shop):

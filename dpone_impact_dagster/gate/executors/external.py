@@ -25,6 +25,8 @@ from dpone_impact_dagster.project.commands import filled_command, run_command
 class ExternalExecutor(LedgerExecutor):
     """Where the target has a connection too, it is still rehearsed there."""
 
+    _has_started = False
+
     def apply(self, request: Request, authorize: Authorize) -> Outcome:
         if self.stage.finished:
             return self.outcome("already_applied")
@@ -39,7 +41,7 @@ class ExternalExecutor(LedgerExecutor):
             raise Refusal(Code.EXTERNAL_READS_ROLLBACK.finding(path=path))
         if open_starts(self.history, name):
             return self._unknown()
-        authorization = authorize()
+        authorization, self._has_started = authorize(), True
         # Each applier records its start and then looks, so of two at once, one sees the other.
         self.history.reload()
         if self.stage.finished:
@@ -69,8 +71,13 @@ class ExternalExecutor(LedgerExecutor):
 
     def keep(self, outcome: Outcome) -> None:
         # Another applier's start stays open until that applier, or a person, answers it.
-        if outcome.status != "outcome_unknown":
-            super().keep(outcome)
+        if outcome.status == "outcome_unknown":
+            return
+        if outcome.blockers and not self._has_started:
+            self.history.reload()
+            if open_starts(self.history, self.migration.name):
+                return
+        super().keep(outcome)
 
     def _command(self, path: Path) -> list[str]:
         target, values = self.proposal.target, {"path": str(path), "name": self.migration.name}
