@@ -7,9 +7,11 @@ process can take its turn.
 import json
 import shutil
 import socket
+import tempfile
 import uuid
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -79,10 +81,18 @@ def memory_folder():
     return folder if folder.is_dir() and shutil.disk_usage(folder).free > 4 * 2**30 else None
 
 
-def new_duckdb(folder):
+@cache
+def _empty_duckdb():
     import duckdb
 
-    duckdb.connect(folder / "warehouse.duckdb").close()
+    with tempfile.TemporaryDirectory() as folder:
+        duckdb.connect(path := Path(folder, "warehouse.duckdb")).close()
+        return path.read_bytes()
+
+
+def new_duckdb(folder):
+    if not (folder / "warehouse.duckdb").exists():
+        (folder / "warehouse.duckdb").write_bytes(_empty_duckdb())
     return Database({"type": "duckdb", "path": str(folder / "warehouse.duckdb")}, folder)
 
 

@@ -253,7 +253,15 @@ def test_observe_mode_only_records_it(project):
 
 
 @pytest.mark.parametrize(
-    ("body", "status"), [("NEW.amount := 0", "blocked"), ("NEW.n := NEW.n + 1", "applied")]
+    ("body", "status"),
+    [
+        ("NEW.amount := 0", "blocked"),
+        ("NEW.n := NEW.n + 1", "applied"),
+        ("IF (CASE WHEN true THEN true END) THEN NEW.n := 1; NEW.Amount = 0; END IF", "blocked"),
+        ("NEW.n := 1; SELECT 0 INTO NEW.amount", "blocked"),
+        ("SELECT 1 INTO NEW.n", "applied"),
+        ("DECLARE r record := NEW; BEGIN r.amount := 0; RETURN r; END", "blocked"),
+    ],
 )
 def test_a_backfill_may_set_off_a_trigger_that_leaves_older_columns_alone(project, body, status):
     trigger(project, "TRIGGER t BEFORE UPDATE ON shop.orders", body)

@@ -76,6 +76,9 @@ class Client:
             "lock_acquire_timeout": max(connection.lock_timeout, 0.001),
             "max_execution_time": connection.statement_timeout,
         }
+        if connection.path:
+            # Compiling takes longer than our small queries, and is lost with the process.
+            wanted |= {"compile_expressions": 0, "compile_aggregate_expressions": 0}
         with self._errors():
             for name, value in wanted.items():
                 known = self._driver.server_settings.get(name)

@@ -19,6 +19,7 @@ from dpone_impact_dagster.targets.postgres.locked_relations import (
     Locked,
     locked_from,
 )
+from dpone_impact_dagster.targets.postgres.trigger_bodies import columns_set_by
 from dpone_impact_dagster.targets.target import Target
 from dpone_impact_dagster.targets.witness import Witness, Writes, differences
 
@@ -39,8 +40,10 @@ _FAMILY = f"""
     SELECT oid, oid::regclass::text, relfilenode,
            (SELECT json_object_agg(attname, attnum) FROM pg_catalog.pg_attribute
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
-           EXISTS (SELECT FROM pg_catalog.pg_trigger
-                   WHERE tgrelid = c.oid AND tgtype & 19 = 19 AND tgenabled <> 'D'),
+           (SELECT json_agg(CASE WHEN lanname = 'plpgsql' THEN prosrc END)
+            FROM pg_catalog.pg_trigger JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
+            JOIN pg_catalog.pg_language l ON l.oid = prolang
+            WHERE tgrelid = c.oid AND tgtype & 19 = 19 AND tgenabled <> 'D'),
            EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
            {_COUNTERS}
     FROM family JOIN pg_catalog.pg_class c USING (oid) WHERE relkind = 'r'
@@ -75,8 +78,8 @@ class _Member(NamedTuple):
     sql_name: str
     file: int
     columns: dict[str, int]
-    # It has a trigger that can change the row being updated, and any trigger at all.
-    alters_rows: bool
+    # The columns that its triggers can set in a row being updated, or None if that can be any.
+    settable: set[str] | None
     has_triggers: bool
     counts: _Counts
 
@@ -199,8 +202,16 @@ class PostgresWitness(Witness):
                 before[oid] = member
                 written[oid] |= columns
         # Only a plain UPDATE says how many rows it wrote, which gives away any later trigger's.
-        checked = {o for o, m in before.items() if (m.alters_rows if is_plain else m.has_triggers)}
-        sums = {oid: self._checksums(before[oid]) for oid in checked}
+        suspects = {
+            oid: member.settable if is_plain or not member.has_triggers else None
+            for oid, member in before.items()
+        }
+        # A checksum shows other sessions' writes too, so it is asked about as little as can be.
+        checked = {
+            oid: [n for n in before[oid].columns if names is None or n in names - written[oid]]
+            for oid, names in suspects.items()
+        }
+        sums = {oid: self._checksums(before[oid], names) for oid, names in checked.items() if names}
         yield
         reported = self._target.row_count
         after = {oid: member for table in updates for oid, member in self._family(table).items()}
@@ -212,17 +223,20 @@ class PostgresWitness(Witness):
         if is_plain and reported is not None and sum(updated.values()) > reported:
             return  # something that it set off has updated the same table
         for oid, rows in updated.items():
-            if oid in checked:
-                old, new = sums[oid], sums[oid] and self._checksums(after[oid])
-                if not (old and new):
+            if oid in sums:
+                old = sums[oid]
+                if old and (new := self._checksums(after[oid], checked[oid])):
+                    written[oid] |= {name for name in new if old[name] != new[name]}
+                elif suspects[oid] is None:
                     continue
-                written[oid] |= {name for name in old.keys() & new.keys() if old[name] != new[name]}
+                else:
+                    written[oid].update(checked[oid])
             self._explained[oid] += rows
             numbers = before[oid].columns | after[oid].columns
             for name in sorted(written[oid]):
                 self._writes[oid].update(numbers.get(name), rows)
 
-    def _checksums(self, member: _Member) -> dict[str, object] | None:
+    def _checksums(self, member: _Member, names: list[str]) -> dict[str, object] | None:
         """Of each column, or None for a table that is too large to read for this."""
         target = self._target
         [(size,)] = target.query(
@@ -231,19 +245,30 @@ class PostgresWitness(Witness):
         if size > self._budget:
             return None
         self._budget -= size
-        sums = (f"sum({target.row_hash([target.dialect.quote(name)])})" for name in member.columns)
+        names = [name for name in names if name in member.columns]
+        sums = (f"sum({target.row_hash([target.dialect.quote(name)])})" for name in names)
         [row] = list(target.stream(f"SELECT {', '.join(sums)} FROM ONLY {member.sql_name}"))
-        return dict(zip(member.columns, row, strict=True))
+        return dict(zip(names, row, strict=True))
 
     def _family(self, table: TableName) -> dict[int, _Member]:
         dialect = self._target.dialect
         name = dialect.literal(dialect.quote_table(TableName(table.name, table.schema)))
         family = {}
         for row in self._target.query(_FAMILY.format(name=name)):
-            oid, sql_name, file, columns, alters_rows, has_triggers, *totals = row
+            oid, sql_name, file, columns, bodies, has_triggers, *totals = row
             counts = self._since_start(oid, *totals)
-            family[oid] = _Member(sql_name, file, columns or {}, alters_rows, has_triggers, counts)
+            settable = self._set_by(bodies or (), columns or {})
+            family[oid] = _Member(sql_name, file, columns or {}, settable, has_triggers, counts)
         return family
+
+    def _set_by(self, bodies: Iterable[str | None], columns: Collection[str]) -> set[str] | None:
+        found: set[str] = set()
+        for body in bodies:
+            names = columns_set_by(body, self._target.dialect) if body else None
+            if names is None or not names.issubset(columns):
+                return None
+            found |= names
+        return found
 
     def _since_start(self, oid: int, *totals: int) -> _Counts:
         start = self._at_start.get(oid, _Counts())
