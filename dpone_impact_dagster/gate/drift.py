@@ -17,9 +17,8 @@ from dpone_impact_dagster.evidence.history import History
 from dpone_impact_dagster.evidence.records import RecordKind
 from dpone_impact_dagster.gate.drift_baselines import first_baseline
 from dpone_impact_dagster.gate.proposals import Proposals
-from dpone_impact_dagster.gate.sources import EvidenceSources
+from dpone_impact_dagster.gate.sources import EvidenceSources, with_owners
 from dpone_impact_dagster.gate.terms import person_named
-from dpone_impact_dagster.impact.planner import with_default_owner
 from dpone_impact_dagster.impact.policy import Policy, same_person
 from dpone_impact_dagster.model.blast_radius import Consumer, Effect
 from dpone_impact_dagster.model.changes import Change, Hazard
@@ -90,7 +89,8 @@ class DriftWatch:
         """One that is down must not hide the drift of the others."""
         if not self.targets:
             raise InputError(
-                "Drift shows in a target's catalog, and no target in impact.yaml has a connection."
+                "Drift shows in a target's catalog, and there is no target with a connection. "
+                "Run this beside an impact.yaml that has one; `dpone-impact init` writes it."
             )
         reports = []
         for target in self.targets:
@@ -147,7 +147,9 @@ class DriftWatch:
         )
         changes = tuple(drift.change.summary for drift in look.report.drift)
         accepted = Acceptance(by=by, at=self._history.now(), reason=reason, changes=changes)
-        acceptances = look.baseline.acceptances + (accepted,) * bool(changes)
+        acceptances = look.baseline.acceptances
+        if changes:
+            acceptances += (accepted,)
         save_baseline(
             store, target.name, replace(look.baseline, tables=tables, acceptances=acceptances)
         )
@@ -205,9 +207,9 @@ class DriftWatch:
     ) -> tuple[list[Drift], tuple[Finding, ...]]:
         if not changes:
             return [], ()
-        radius = lineage.blast_radius(graph, changes)
+        radius = with_owners(lineage.blast_radius(graph, changes), graph, self.policy)
         hurt: dict[int, list[Consumer]] = {cause: [] for cause in range(len(changes))}
-        for consumer in with_default_owner(radius.consumers, self.policy):
+        for consumer in radius.consumers:
             for cause in consumer.causes:
                 is_grave = cause in consumer.grave_causes
                 effect = consumer.effect if is_grave else Effect.CHANGES

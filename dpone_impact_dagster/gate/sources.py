@@ -36,6 +36,12 @@ if TYPE_CHECKING:
     from dpone_impact_dagster.dbt.change import DbtChange
 
 
+def with_owners(radius: BlastRadius, graph: lineage.Graph, policy: Policy) -> BlastRadius:
+    """A consumer that names no owner belongs to its database role's team, or else the default."""
+    radius = with_teams_of_roles(radius, graph.roles, policy)
+    return replace(radius, consumers=with_default_owner(radius.consumers, policy))
+
+
 class EvidenceSources:
     def __init__(self, project: Project, orchestrator: Orchestrator | None = None) -> None:
         self._project, self._orchestrator = project, orchestrator or Orchestrator()
@@ -112,8 +118,7 @@ class EvidenceSources:
         self, name: str, policy: Policy, target: ProjectTarget, manifest: Path | None
     ) -> BlastRadius:
         graph = self.graph(policy.sources, target, manifest)
-        radius = with_teams_of_roles(lineage.readers(graph, name), graph.roles, policy)
-        return replace(radius, consumers=with_default_owner(radius.consumers, policy))
+        return with_owners(lineage.readers(graph, name), graph, policy)
 
     def refresh(self, proposals: Sequence[Proposal]) -> list[Finding]:
         """Save the live sources again. A target that is busy or down keeps its last snapshot."""

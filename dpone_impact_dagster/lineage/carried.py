@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from dpone_impact_dagster.dialects.names import split_name, table_of
+from dpone_impact_dagster.lineage.routines import Routines
 from dpone_impact_dagster.model.changes import Change, Hazard
 from dpone_impact_dagster.model.snapshots import ForeignKey, Snapshot, Write
 from dpone_impact_dagster.model.tables import TableName
@@ -23,9 +24,11 @@ _KINDS: dict[Write, str] = {write: kind for kind, write in _WRITES.items()}
 _ITS_OWN = ("rename_table", "retire_name", "restrict_access", "alter_settings", "attach_partition")
 _ON_COLUMNS = (Hazard.COLUMN_ADDED, Hazard.COLUMN_GONE, Hazard.COLUMN_VALUES)
 _PART = r'(?:"[^"]+"|\w+)'
+_NAME = re.compile(rf"{_PART}(?:\.{_PART})?")
+# TRUNCATE takes a list.
 _WRITTEN = re.compile(
     r"\b(insert|update|delete|truncate|merge)\s+(?:(?:into|from|table|only)\s+)*"
-    rf"({_PART}(?:\.{_PART})?)",
+    rf"({_NAME.pattern}(?:\s*,\s*{_NAME.pattern})*)",
     re.IGNORECASE,
 )
 
@@ -45,6 +48,11 @@ class Inheritance:
             table = parents[0]
         return table
 
+    def below(self, table: TableName) -> Iterator[TableName]:
+        for child in self.children.get(table, ()):
+            yield child
+            yield from self.below(child)
+
     def above(self, table: TableName) -> Iterator[TableName]:
         for parent in self.parents.get(table, ()):
             yield parent
@@ -54,6 +62,7 @@ class Inheritance:
 class Carrier:
     def __init__(self, catalog: Snapshot) -> None:
         self._catalog, self._family = catalog, Inheritance(catalog)
+        self._routines = Routines(catalog.routines)
         self._tables: dict[str, list[TableName]] = defaultdict(list)
         self._keys: dict[TableName, list[ForeignKey]] = defaultdict(list)
         for read in catalog.tables:
@@ -93,20 +102,22 @@ class Carrier:
             for key in self._keys.get(holder, ()):
                 yield from _through_key(change, write, key)
         for code in self._set_off(table, write):
-            for verb, name in _WRITTEN.findall(code):
-                for written in self._meant_by(table_of(split_name(name))):
-                    verbs = [one for one in _KINDS if verb.lower() in (one, "merge")]
-                    yield from (_written(change, written, one) for one in verbs)
+            for verb, names in _WRITTEN.findall(code):
+                verbs = [one for one in _KINDS if verb.lower() in (one, "merge")]
+                for name in _NAME.findall(names):
+                    for written in self._meant_by(table_of(split_name(name))):
+                        yield from (_written(change, written, one) for one in verbs)
 
-    def _set_off(self, table: TableName, write: Write) -> Iterator[str]:
+    def _set_off(self, table: TableName, write: Write) -> list[str]:
         """The code that such a write runs."""
-        catalog = self._catalog
+        catalog, code = self._catalog, list[str]()
         for trigger in catalog.triggers:
             if trigger.table == table and write in trigger.events and trigger.enabled:
-                yield from (one.body for one in catalog.routines if one.name == trigger.function)
+                code += (one.body for one in catalog.routines if one.name == trigger.function)
         for rule in catalog.rules:
             if (rule.table, rule.event) == (table, write):
-                yield rule.definition
+                code.append(rule.definition)
+        return self._routines.with_all_called(code, catalog.engine)
 
     def _upwards(self, change: Change) -> Iterator[Change]:
         """A parent shows its children's rows, under its own columns."""
@@ -121,7 +132,8 @@ class Carrier:
 
 def _through_key(change: Change, write: Write, key: ForeignKey) -> Iterator[Change]:
     if write == "truncate":
-        yield from [replace(change, table=key.table)] if change.cascade else ()
+        if change.cascade:
+            yield replace(change, table=key.table)
         return
     moves_key = write == "update" and change.column in (None, *key.references.columns)
     action = key.on_delete if write == "delete" else key.on_update if moves_key else "refuse"

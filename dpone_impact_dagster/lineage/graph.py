@@ -1,5 +1,6 @@
 """All the evidence as one graph, indexed by table name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
@@ -17,9 +18,6 @@ from dpone_impact_dagster.model.tables import EVERY_TABLE, TableName
 from dpone_impact_dagster.model.waiting import Watcher
 
 T = TypeVar("T")
-
-# Ways to read a table without spelling its name: a BigQuery wildcard, ClickHouse's merge().
-_PATTERNS = ("*`", "merge(")
 
 
 class Graph:
@@ -179,9 +177,12 @@ class Graph:
 
     @cached_property
     def _pattern_readers(self) -> list[Node]:
-        star, merge = _PATTERNS
-        queries = ((node, node.query.sql) for node in self.nodes.values() if node.query)
-        return [node for node, sql in queries if star in sql or merge in sql]
+        return [node for node in self.nodes.values() if node.query and _has_pattern(node.query.sql)]
+
+
+def _has_pattern(sql: str) -> bool:
+    """A way to read a table without spelling it: a BigQuery wildcard, or ClickHouse's merge()."""
+    return "*`" in sql or ("merge" in sql and re.search(r"merge\s*\(", sql) is not None)
 
 
 def _mentions(node: Node, word: str) -> bool:

@@ -216,10 +216,10 @@ def _star(pattern: Name, name: Name) -> str | None:
 
 def _filled(pattern: Name, stem: str) -> Name:
     before, star, after = pattern.table.partition(EVERY_TABLE)
+    if not star:
+        return pattern
     # Only a trailing star stands for many tables.
-    return (
-        replace(pattern, table=before + stem + after * (stem != EVERY_TABLE)) if star else pattern
-    )
+    return replace(pattern, table=before + stem if stem == EVERY_TABLE else before + stem + after)
 
 
 def _lies_in(wider: Name, narrower: Name) -> bool:

@@ -46,8 +46,27 @@ class Routines:
 
     def called_by(self, sql: str, engine: str) -> tuple[list[Name], list[list[str]]]:
         """Their results, and the texts that one of them may take for the name of a table."""
+        called, dialect = self._called(sql, engine), dialect_for(engine)
+        texts: list[str] = []
+        if any(map(computes_table_names, called)):
+            texts = [
+                unquote(one, dialect) for one in tokenize(sql, dialect) if one.kind == "string"
+            ]
+        results = [result_of(routine_id(routine.name)) for routine in called]
+        return results, list(filter(None, map(split_name, texts)))
+
+    def with_all_called(self, code: Iterable[str], engine: str) -> list[str]:
+        """The code, and the body of each function that it calls, directly or not."""
+        found, pending = dict[str, None](), list(code)
+        while pending:
+            if (sql := pending.pop()) not in found:
+                found[sql] = None
+                pending += (routine.body for routine in self._called(sql, engine))
+        return list(found)
+
+    def _called(self, sql: str, engine: str) -> list[Routine]:
         if not self._words or self._words.isdisjoint(words(sql)):
-            return [], []
+            return []
         dialect = dialect_for(engine)
         tokens = [token for token in tokenize(sql, dialect) if token.kind != "comment"]
         called: list[Routine] = []
@@ -56,11 +75,7 @@ class Routines:
                 qualified = at > 1 and tokens[at - 1].key == "."
                 schema = unquote(tokens[at - 2], dialect) if qualified else ""
                 called += self._meant_by(TableName(unquote(token, dialect), schema))
-        texts: list[str] = []
-        if any(map(computes_table_names, called)):
-            texts = [unquote(token, dialect) for token in tokens if token.kind == "string"]
-        results = [result_of(routine_id(routine.name)) for routine in called]
-        return results, list(filter(None, map(split_name, texts)))
+        return called
 
     def _meant_by(self, name: TableName) -> Iterator[Routine]:
         return (one for one in self._named.get(name.name.lower(), ()) if one.name.may_be(name))

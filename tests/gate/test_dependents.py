@@ -75,6 +75,14 @@ CREATE VIEW totals AS SELECT total('audit');
 CREATE FUNCTION sweep() RETURNS void LANGUAGE plpgsql AS $$
     BEGIN EXECUTE 'DELETE FROM audit WHERE ' || 'id < 0'; END $$;
 """
+RELAY = """
+CREATE TABLE drafts (id int);
+CREATE VIEW logged AS SELECT what FROM log;
+CREATE FUNCTION forget() RETURNS void LANGUAGE sql AS 'TRUNCATE drafts, log';
+CREATE FUNCTION relay() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN PERFORM forget(); RETURN NULL; END $$;
+CREATE TRIGGER tidy AFTER DELETE ON other EXECUTE FUNCTION relay();
+"""
 SWAP = """
 CREATE TABLE orders_new (LIKE orders INCLUDING ALL);
 INSERT INTO orders_new SELECT * FROM orders;
@@ -125,7 +133,7 @@ def migration_of(sql):
 def warehouse(postgres_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("warehouse")
     with new_postgres(postgres_server, folder).open() as target:
-        target.query(SHOP + CODE)
+        target.query(SHOP + CODE + RELAY)
         for name, body in BODIES.items():
             target.query(f"CREATE FUNCTION {name}() RETURNS void LANGUAGE plpgsql AS $${body}$$")
         yield Warehouse(target, folder)
@@ -181,6 +189,10 @@ def test_cascades_are_followed_to_their_end(warehouse):
     assert not {"note_bodies", "audited"} & set(deleted)
     assert "note_bodies" in warehouse.effects("TRUNCATE orders CASCADE")
     assert "audited" in warehouse.effects("UPDATE orders SET code = 1")
+
+
+def test_a_trigger_writes_through_the_functions_that_it_calls(warehouse):
+    assert "logged" in warehouse.effects("DELETE FROM other")
 
 
 @pytest.mark.parametrize(
@@ -290,3 +302,7 @@ def test_through_the_gate(postgres_db, tmp_path):
     assert owner_of_the_view() == "platform"
     shop.policy(owners={"dba": {"members": [postgres_db.settings["user"]]}})
     assert owner_of_the_view() == "dba"
+    postgres_db.run("ALTER TABLE orders RENAME amount TO total")
+    [report] = shop.gate().drift.check()
+    owners = {one.id: one.owner for drift in report.drift for one in drift.consumers}
+    assert owners["public.revenue"] == "dba"

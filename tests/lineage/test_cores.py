@@ -1,4 +1,4 @@
-"""Work that is shared among forks. pytest has threads, so each check runs in a new process."""
+"""Work that is shared among forks. pytest has threads, so the checks run in a new process."""
 
 import os
 import select
@@ -38,7 +38,7 @@ def always_fork():
     return forks
 
 
-def forks_find_what_one_process_finds(folder):
+def forks_find_what_one_process_finds(folder, forks):
     def radii():
         changes = [drop("fiscal_week", table=CALENDAR), add("quarter", table=CALENDAR)]
         for place in ("with_catalog", "without"):
@@ -51,19 +51,19 @@ def forks_find_what_one_process_finds(folder):
     (folder / "without" / "catalog.json").unlink()
     cores.MAX_PROCESSES = 1
     alone = list(radii())
-    cores.MAX_PROCESSES, forks = 2, always_fork()
+    assert not forks
+    cores.MAX_PROCESSES = 2
     assert list(radii()) == alone
     assert len(forks) > 5
     assert len(alone[0].consumers) == 40
 
 
-def a_fork_that_fails_costs_only_time(_):
+def a_fork_that_fails_costs_only_time():
     def killed(item):
         if os.getpid() != PARENT and item == 100:
             os.kill(os.getpid(), signal.SIGKILL)
         return -item
 
-    always_fork()
     assert sorted(cores.on_all_cores(killed, ITEMS)) == [(item, -item) for item in ITEMS]
     with pytest.raises(ZeroDivisionError):
         list(cores.on_all_cores(lambda item: 1 / (item - 100), ITEMS))
@@ -71,29 +71,22 @@ def a_fork_that_fails_costs_only_time(_):
         os.wait()
 
 
-def a_process_with_another_thread_does_not_fork(_):
+def a_process_with_another_thread_does_not_fork():
     def workers():
         return {pid for _, pid in cores.on_all_cores(lambda _: os.getpid(), ITEMS)}
 
-    always_fork()
     assert len(workers()) == 2
     threading.Thread(target=threading.Event().wait, daemon=True).start()
     assert workers() == {PARENT}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists a process's threads")
-@pytest.mark.parametrize(
-    "check",
-    [
-        forks_find_what_one_process_finds,
-        a_fork_that_fails_costs_only_time,
-        a_process_with_another_thread_does_not_fork,
-    ],
-)
-def test_in_a_new_process(check, tmp_path):
-    command = [sys.executable, "-m", "tests.lineage.test_cores", check.__name__, tmp_path]
+def test_in_a_new_process(tmp_path):
+    command = [sys.executable, "-m", "tests.lineage.test_cores", tmp_path]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](Path(sys.argv[2]))
+    forks_find_what_one_process_finds(Path(sys.argv[1]), always_fork())
+    a_fork_that_fails_costs_only_time()
+    a_process_with_another_thread_does_not_fork()

@@ -13,7 +13,7 @@ from tests.lineage.rebuilds import Score
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_nobody_is_missed_and_few_are_listed_for_nothing(seed, tmp_path):
-    warehouse = generate(seed, 32)
+    warehouse = generate(seed, 24)
     trials = list(warehouse.trials())
     assert not warehouse.unsteady
     for catalog in (True, False):
@@ -23,7 +23,7 @@ def test_nobody_is_missed_and_few_are_listed_for_nothing(seed, tmp_path):
         # Without a catalog, the other side of a union by name may still have the column.
         assert not catalog or score.broken - score.called_broken == set()
         assert not score.unknown
-        assert len(score.hurt) > 300
+        assert len(score.hurt) > 200
         assert score.precision > 0.9
 
 

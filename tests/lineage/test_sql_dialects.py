@@ -121,6 +121,12 @@ def test_what_cannot_be_followed_is_unknown_and_so_is_all_below(tmp_path, engine
     assert why in found["m"].reason
 
 
+@pytest.mark.parametrize("call", ["merge('shop', '^.')", "merge ('shop', '^.')"])
+def test_a_pattern_reads_a_table_that_it_never_spells(tmp_path, call):
+    graph = dbt_graph(tmp_path, {"m": f"select a from {call}"}, engine="clickhouse", tables=TABLES)
+    assert effects(graph, drop("a", table=T)) == {"m": "breaks"}
+
+
 def test_sql_over_the_size_limit_is_not_parsed(tmp_path, monkeypatch):
     monkeypatch.setattr(parsing, "MAX_SQL_CHARACTERS", 10)
     graph = graph_of(tmp_path, "duckdb", "select b from shop.t")

@@ -4,11 +4,13 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pytest
 import sqlglot
 
+from dpone_impact_dagster.lineage import queries
 from dpone_impact_dagster.model.tables import TableName
 from tests.lineage.projects import add, dbt_graph, drop, effects, retype
 from tests.needs import missing
@@ -117,14 +119,24 @@ def stock(run):
         assert run(f"create table {table} as select * from ({rows}) s order by id") is not None
 
 
+class Contents(NamedTuple):
+    columns: list
+    # Each column as a bag of values, and the bag of whole rows.
+    values: dict
+    rows: Counter
+
+
 def contents(answer):
-    """Each column as a bag of values, and the bag of whole rows."""
+    if not answer:
+        return None
     names, rows = answer
     bags = {name: Counter(repr(row[at]) for row in rows) for at, name in enumerate(names)}
-    return bags, Counter(map(repr, rows))
+    return Contents(names, bags, Counter(map(repr, rows)))
 
 
-def test_the_engine_agrees(engine, tmp_path):
+def test_the_engine_agrees(engine, tmp_path, monkeypatch):
+    # Each form meets every change, and need not be parsed for each.
+    monkeypatch.setattr(queries, "_TREES_KEPT", None)
     name, run = engine
     stock(run)
     files = (Path(__file__).with_name("forms") / f"{file}.sql" for file in FILES[name])
@@ -132,12 +144,12 @@ def test_the_engine_agrees(engine, tmp_path):
     lines = [line for line in lines if line.removeprefix("~") not in TOO_NEW]
     forms = {f"m{number}": line.removeprefix("~") for number, line in enumerate(lines)}
     loose = {line[1:] for line in lines if line.startswith("~")}
-    before = {model: run(sql) for model, sql in forms.items()}
+    before = {model: contents(run(sql)) for model, sql in forms.items()}
     assert [forms[model] for model, answer in before.items() if not answer] == []
     # One more model for each column of each form shows which columns a change is passed on to.
     probes = {
         f"{model}_{at}": (model, column)
-        for model, (columns, _) in before.items()
+        for model, (columns, *_) in before.items()
         for at, column in enumerate(columns)
         if columns.count(column) == 1
     }
@@ -153,10 +165,10 @@ def test_the_engine_agrees(engine, tmp_path):
         assert run(f"create table t as select {selected} from original o") is not None
         label = f"{change.hazard} {change.column} {change.after or ''}"
         said, blind = effects(graphs[True], change), effects(graphs[False], change)
-        after = {model: run(sql) for model, sql in forms.items()}
+        after = {model: contents(run(sql)) for model, sql in forms.items()}
         for model, sql in forms.items():
             old, new, effect = before[model], after[model], said.get(model)
-            differs = not new or old[0] != new[0] or contents(old) != contents(new)
+            differs = old != new
             named = re.search(rf"\b{change.column}\b", sql, re.IGNORECASE)
             if not new and effect != "breaks":
                 faults.add((sql, label, f"fails, but is called {effect}"))
@@ -170,7 +182,7 @@ def test_the_engine_agrees(engine, tmp_path):
                 faults.add((sql, label, "is listed for nothing"))
         for probe, (model, column) in probes.items():
             if after[model]:
-                old, new = (contents(answer[model])[0].get(column) for answer in (before, after))
+                old, new = (answer[model].values.get(column) for answer in (before, after))
                 if old != new and not (probe in said and probe in blind):
                     faults.add((forms[model], label, f"missed the reader of {column}"))
                 elif (

@@ -26,6 +26,11 @@ class Hold(NamedTuple):
     table: TableName
     columns: frozenset[str] = frozenset()
 
+    @property
+    def holder(self) -> tuple[str, str, TableName | None]:
+        """The object itself, which has a hold on each table that it uses."""
+        return self.kind, self.name, self.home
+
     def __str__(self) -> str:
         if self.home and self.kind in (*VIEWS, "function"):
             return f"{self.kind} {shown(self.home)}"
@@ -38,7 +43,7 @@ class Hold(NamedTuple):
         if self.kind in VIEWS:
             named = [action.table for action in step.each(act.CreateTable) if action.replace]
             named += [action.table for action in step.each(act.DropTable)]
-            return bool(self.home) and any(map((self.home or self.table).may_be, named))
+            return self.home is not None and any(map(self.home.may_be, named))
         return says(step, "constraint" if self.kind == _KEY else self.kind, self.name)
 
 
@@ -97,9 +102,7 @@ class _Run:
 
     def _with_children(self, step: Step, name: TableName) -> list[TableName]:
         tables = self._places.find(step, name)
-        for table in tables:
-            tables += self._family.children.get(table, ())
-        return tables
+        return [*tables, *(child for table in tables for child in self._family.below(table))]
 
     def _drop(self, step: Step, what: str, holds: list[Hold], cascade: bool) -> Iterator[Finding]:
         if holds and not cascade:
@@ -109,8 +112,8 @@ class _Run:
         for hold in taken:
             if hold.kind in VIEWS:
                 taken += [one for one in self._holds if one.table == hold.home and one not in taken]
-        gone = {hold[:3] for hold in taken}
-        self._holds = [hold for hold in self._holds if hold[:3] not in gone]
+        gone = {hold.holder for hold in taken}
+        self._holds = [hold for hold in self._holds if hold.holder not in gone]
         if taken:
             yield Code.CASCADE_TAKES.finding(what, holders=listed(taken, limit=20))
 

@@ -71,7 +71,9 @@ class Needs:
         field = source.loaded_at_field or config.loaded_at_field
         query = source.loaded_at_query or config.loaded_at_query
         uses = _uses("measures freshness by", field, query, rule.get("filter"))
-        return [Read(self._tables[unique_id], Reach.NOTHING, uses, columns_only=True)] * bool(uses)
+        if not uses:
+            return []
+        return [Read(self._tables[unique_id], Reach.NOTHING, uses, columns_only=True)]
 
     def fixtures(self, test: Resource) -> Iterator[Read]:
         """dbt refuses a fixture that has a column which the real table lacks."""

@@ -241,7 +241,8 @@ class Flow:
             if key in _SORTING:
                 taint = union(self._keys(one, scope, SORTS) for one in clause.iter_expressions())
                 sorting |= taint
-                rows |= taint if clause.find(exp.WithFill) else CLEAN
+                if clause.find(exp.WithFill):
+                    rows |= taint
             elif key == "group":
                 rows |= union(self._keys(one, scope, GROUPS) for one in clause.iter_expressions())
                 rows |= projections.grouped(node, scope, by_all=bool(clause.args.get("all")))

@@ -159,7 +159,8 @@ def _join(join: Expr, scope: Scope) -> None:
             rows |= _key(left, key, scope, join) | _key(right, key, scope, join)
     scope.row = side_by_side(left, right)
     for clause in ("on", "match_condition"):
-        rows |= walk.value(join.args[clause], scope, JOINS) if join.args.get(clause) else CLEAN
+        if condition := join.args.get(clause):
+            rows |= walk.value(condition, scope, JOINS)
     rows |= scope.row.rows
     if join.kind in ("SEMI", "ANTI") and walk.family != "clickhouse":
         del scope.sources[first:]

@@ -27,6 +27,8 @@ TOO_DEEP = "is nested too deeply"
 _NODES_PER_TOKEN, _SPARE_NODES = 8, 20_000
 # Any token can add a level of recursion. Only the pages that are used take memory.
 _TOKENS_ON_OUR_STACK, _STACK_BYTES_PER_TOKEN = 500, 16 * 1024
+# The size for new threads is one setting for the whole process.
+_STACK_SIZE = threading.Lock()
 _BRACKETS = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER)
 _HOLDERS_OF_NAMES = {exp.Identifier, exp.Var, exp.JSONPathKey}
@@ -108,7 +110,7 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
         raise Unfollowed(f"is longer than {MAX_TOKENS:,} tokens")
     if max(accumulate(_BRACKETS.get(token.token_type, 0) for token in tokens)) > MAX_BRACKETS:
         raise Unfollowed(TOO_DEEP)
-    with ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(1) as thread, _STACK_SIZE:
         usual = threading.stack_size(len(tokens) * _STACK_BYTES_PER_TOKEN)
         try:
             result = thread.submit(work)
@@ -116,7 +118,7 @@ def _with_stack_for(tokens: list[Token], work: Callable[[], T]) -> T:
             raise Unfollowed("is too long for the memory at hand") from None
         finally:
             threading.stack_size(usual)
-        return result.result()
+    return result.result()
 
 
 def _dropped(tokens: list[Token], nodes: list[Expr]) -> frozenset[str]:

@@ -131,7 +131,8 @@ class _Reader:
         elif key == "EXECUTE":
             raise Unfollowed("builds SQL as it runs")
         elif (key, second) == ("RETURN", "QUERY"):
-            yield from self._simple(tokens[2:]) if tokens[2:] else ()
+            if tokens[2:]:
+                yield from self._simple(tokens[2:])
         elif key == "OPEN":
             yield from self._rows(_cut(tokens, "FOR")[1], tokens[1:2])
         elif key == "FETCH":
@@ -141,7 +142,8 @@ class _Reader:
             yield Sql(f"SELECT {self._text(tokens[1:])}")
         elif key in _EXPRESSIONS:
             # `RETURN NEW` hands the row back, whatever its columns are.
-            yield from self._expression(tokens[1:]) if tokens[2:] else ()
+            if tokens[2:]:
+                yield from self._expression(tokens[1:])
         elif key in _UPKEEP or (key == "CREATE" and second in ("INDEX", "UNIQUE")):
             yield self._maintained(_cut(tokens, "ON")[1] if key == "CREATE" else tokens, key)
         elif key not in _NO_COLUMNS:
@@ -172,7 +174,8 @@ class _Reader:
                     end += 1
                 into = self._word(tokens[first]) if end == first + 1 else ""
                 yield Sql(f"{self._text(tokens[:at])} {self._text(tokens[end:])}", into)
-                yield from () if into else self._expression(tokens[first:end])
+                if not into:
+                    yield from self._expression(tokens[first:end])
                 return
         yield Sql(self._text(tokens))
 

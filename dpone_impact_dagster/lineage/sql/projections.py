@@ -1,7 +1,6 @@
 """The select list."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -162,10 +161,12 @@ def with_unique_names(result: Relation, scope: Scope) -> Relation:
     """What becomes of two columns of one name when the result is read as a table."""
     if scope.walk.family != "duckdb" or not result.repeats_a_name:
         return result
-    names = [field.name.lower() for field in result.fields]
     fields = list(result.fields)
-    for name in {n for n, count in Counter(names).items() if count > 1} - {UNNAMED, UNLISTED}:
-        positions = [at for at, other in enumerate(names) if other == name]
+    namesakes: dict[str, list[int]] = {}
+    for at, field in enumerate(fields):
+        if not field.is_wild:
+            namesakes.setdefault(field.name.lower(), []).append(at)
+    for positions in (positions for positions in namesakes.values() if len(positions) > 1):
         twins = Relation(tuple(fields[at] for at in positions))
         moved = union(field.gone | field.added for field in twins.fields)
         before, after = twins.before, twins.after

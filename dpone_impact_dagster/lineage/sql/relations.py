@@ -196,7 +196,8 @@ def _harm(fields: list[Field], mark: Mark) -> None:
                 fields[at] = fields[at].tainted(taint)
     if not whole and not structs:
         # The list of columns is out of date, so it cannot be trusted for positions.
-        fields += [] if UNLISTED in names else [Field(UNLISTED)]
+        if UNLISTED not in names:
+            fields.append(Field(UNLISTED))
         fields.append(Field(mark.column))
         whole = [len(fields) - 1]
     for at in whole or structs:

@@ -121,7 +121,8 @@ def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
         found = positions(item.args.get("alias") or item, "replaces", must_exist=strict)
         for at in found:
             fields[at] = replace(fields[at], values=taint, members=())
-        fields += [] if found else [Field(item.alias, taint)]
+        if not found:
+            fields.append(Field(item.alias, taint))
     for item in star.args.get("rename") or ():
         found = positions(item.this, "renames", must_exist=walk.family != "duckdb")
         for at in found:
@@ -130,7 +131,8 @@ def _modified(shown: Relation, star: Expr, scope: Scope) -> Relation:
                 dropped.add(old)
                 fields[at] = Field(item.alias, fields[at].taint)
                 walk.trail.renamed_back |= shown.fields[at].added
-        fields += [] if found else [Field(item.alias, union(one.taint for one in shown.wild))]
+        if not found:
+            fields.append(Field(item.alias, union(one.taint for one in shown.wild)))
     kept = shown.with_fields(field for at, field in enumerate(fields) if at not in dropped)
     if pattern := star.args.get("ilike"):
         return _matching(kept, _regex(_like(pattern.name), re.IGNORECASE).fullmatch, scope)
