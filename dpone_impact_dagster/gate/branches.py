@@ -38,8 +38,11 @@ def is_checked_out(project: Project, commit: str) -> bool:
 
 
 def _base_in_ci() -> str | None:
-    branch = os.environ.get("GITHUB_BASE_REF")
-    return f"origin/{branch}" if branch else os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")
+    if branch := os.environ.get("GITHUB_BASE_REF"):
+        return f"origin/{branch}"
+    # A merged results pipeline of GitLab's has all that the target branch has gained since.
+    merged_into = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA")
+    return merged_into or os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA")
 
 
 def _git(folder: Path, *arguments: str) -> str:

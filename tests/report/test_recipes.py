@@ -155,6 +155,17 @@ def test_a_rename_and_its_fix_need_one_approval(branch):
     assert cli(*call, cwd=branch).code == 0
 
 
+def test_a_merged_results_pipeline_leaves_out_what_others_have_merged(branch, monkeypatch):
+    write(branch / "migrations/0002_theirs.sql", DROP)
+    git(branch, "add", "migrations")
+    git(branch, "commit", "--no-gpg-sign", "-m", "Drop")
+    monkeypatch.delenv("GITHUB_BASE_REF", raising=False)
+    monkeypatch.setenv("CI_MERGE_REQUEST_DIFF_BASE_SHA", "origin/main")
+    for merged_into, reviewed in (("", 1), ("HEAD", 0)):
+        monkeypatch.setenv("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", merged_into)
+        assert len(cli("review", "--format", "json", cwd=branch).json["changes"]) == reviewed
+
+
 def test_a_base_that_was_not_fetched_is_an_error_and_not_an_empty_review(branch):
     result = cli("review", "--base", "origin/other", cwd=branch)
     assert (result.code, "fetch-depth: 0" in result.err) == (1, True)
