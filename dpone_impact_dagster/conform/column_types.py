@@ -37,13 +37,12 @@ def item_of(field: Field) -> Field | None:
     item, item_type = field.item, field.type.item
     if item_type is None:
         return None
-    spelt_out = field.physical_type.endswith(("]", ")", ">"))
     base = item or replace(field, options={}, children=(), physical_type="")
     return replace(
         base,
         name=field.name,
         type=item_type,
-        physical_type=field.physical_type if spelt_out else base.physical_type,
+        physical_type=field.physical_type if field.spells_out_items else base.physical_type,
         zone=base.zone or field.zone or item_type.zone,
         custom=field.custom | base.custom,
         required=False,

@@ -232,5 +232,6 @@ def _contract(old: Retirement, dialect: Dialect) -> Iterator[str]:
         if new.required:
             yield f"{alter} DROP CONSTRAINT {_proof(new)}"
         yield from _forward(old, new).drop(dialect)
-        yield from _backward(old, new).drop(dialect) if new.is_copy else ()
+        if new.is_copy:
+            yield from _backward(old, new).drop(dialect)
     yield f"{alter} DROP COLUMN {dialect.quote(old.column)}"

@@ -43,8 +43,10 @@ class Remedy(Struct, frozen=True, kw_only=True):
 def remedy_of_spec(spec: Spec) -> Remedy:
     files = [Path(version.contract.source) for version in spec.versions]
     if spec.strategy == Strategy.EXPAND_CONTRACT:
-        sql = expand_and_contract(expansion_of(spec), spec.dialect, spec.served)
-        return Remedy(sql=sql, strategy=spec.strategy, contract_files=files)
+        retirements = expansion_of(spec)
+        sql = expand_and_contract(retirements, spec.dialect, spec.served)
+        notes = _not_inherited(retirements)
+        return Remedy(sql=sql, strategy=spec.strategy, notes=notes, contract_files=files)
     layout = lay_out(spec)
     return Remedy(
         sql=Backfill(layout).script(),
@@ -123,4 +125,13 @@ def remedy_of_changes(
             )
         retirements.append(Retirement(change.table, change.column, replacement))
     sql = expand_and_contract(retirements, dialect, "")
-    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT)
+    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT, notes=_not_inherited(retirements))
+
+
+def _not_inherited(retirements: Sequence[Retirement]) -> list[str]:
+    return [
+        f"{old.replacement.name} gets no default, index or key from {old.column}, and those go "
+        "when it is dropped. Add what it needs before the contract phase."
+        for old in retirements
+        if old.replacement
+    ]

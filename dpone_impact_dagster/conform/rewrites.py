@@ -51,7 +51,8 @@ def rewritten(
             f"{listed(view.name for view in views)} now do, if only through a star. "
             "Give each its columns by name before then."
         )
-    return replace(remedy_of_changes(name, changes, dialect, shape_of), notes=notes)
+    remedy = remedy_of_changes(name, changes, dialect, shape_of)
+    return replace(remedy, notes=notes + remedy.notes)
 
 
 def _columns(changes: Sequence[Change], kind: str) -> list[tuple[TableName, str]]:

@@ -79,7 +79,9 @@ def _clauses(definition: str, dialect: Dialect) -> dict[str, str]:
     starts, depth, left = dict[str, int](), 0, list(_IN_ORDER)
     for token in tokenize(definition, dialect):
         depth += (token.key == "(") - (token.key == ")")
-        for word in left if not depth and token.kind == "word" else ():
+        if depth or token.kind != "word":
+            continue
+        for word in left:
             if definition.startswith(f"{word} ", token.start):
                 starts[word], left = token.start, left[left.index(word) + 1 :]
                 break

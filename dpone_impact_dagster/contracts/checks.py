@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dpone_impact_dagster.contracts.contract import (
+    ADVISORY,
     Contract,
     Custom,
     Field,
@@ -81,7 +82,7 @@ class Check(Struct, frozen=True, kw_only=True):
     @property
     def is_binding(self) -> bool:
         """A breach of any other check is a warning, though its actions are still taken."""
-        return self.severity not in ("info", "warn", "warning", "low")
+        return self.severity not in ADVISORY
 
     @property
     def actions(self) -> tuple[Action, ...]:

@@ -18,6 +18,8 @@ Custom = dict[str, Any]
 
 LIST_ITEM = "[]"
 UTC = "UTC"
+# The severities of a rule whose breach only warns.
+ADVISORY = ("info", "warn", "warning", "low")
 _UTC_NAMES = {"utc", "uct", "z", "zulu", "universal", "gmt", "gmt0", "+00:00", "utc+0"}
 
 
@@ -102,6 +104,11 @@ class Field(Struct, frozen=True, kw_only=True):
     def is_utc_in_any_type(self) -> bool:
         """It leaves its type open, and in UTC a time means the same with a zone and without."""
         return self.zone == UTC and not self.physical_type
+
+    @property
+    def spells_out_items(self) -> bool:
+        """Whether a list's physical type has that of its items, as `Array(String)` does."""
+        return self.physical_type.endswith(("]", ")", ">"))
 
     @property
     def item(self) -> "Field | None":

@@ -122,15 +122,21 @@ class Comparison:
             why = "it has no compiled SQL, so run `dbt compile` for both manifests"
             why = "it is a Python model" if new.language == "python" else why
             return [subject.change("redefine_model", detail=why)]
-        (old_sql, old_branches), (new_sql, new_branches) = map(
-            incremental.without_blocks, (old, new)
-        )
+        old_sql, old_branches = incremental.without_blocks(old)
+        new_sql, new_branches = incremental.without_blocks(new)
         if old_branches == new_branches:
             old_sql, new_sql = old.sql, new.sql
         changes = self._of_sql(key, old_sql, new_sql)
         is_told = any(change.kind == "change_rows" for change in changes)
-        if incremental.blocks_of(old) != incremental.blocks_of(new) and not is_told:
-            changes.append(subject.change("change_rows", detail="has another incremental block"))
+        if not (is_told or self._has_same_blocks(old, new)):
+            was, now = incremental.as_on_later_builds(old), incremental.as_on_later_builds(new)
+            if not (was and now and self._of_sql(key, was, now) == changes):
+                changes.append(
+                    subject.change("change_rows", detail="has another incremental block")
+                )
+        for change in changes:
+            if change.kind == "rename_column" and change.column and change.after:
+                self._sides[1].note_rename(key, change.column, change.after)
         return changes
 
     def _of_sql(self, key: str, old_sql: str, new_sql: str) -> list[Change]:
@@ -148,9 +154,6 @@ class Comparison:
         if renames:
             base.assume((), made=False)
             head.assume((), made=False)
-        for change in changes:
-            if change.kind == "rename_column" and change.column and change.after:
-                head.note_rename(key, change.column, change.after)
         return changes
 
     def _differences(self, key: str, old_sql: str, new_sql: str) -> list[Change]:
@@ -200,10 +203,10 @@ class Comparison:
         if not (old.sql and new.sql):
             sources = (parent for parent in new.parents if parent not in self.head.nodes)
             return not (self._has_same_source(old, new) and all(map(self._is_in_place, sources)))
-        return old.sql != new.sql or (
-            old.raw_code != new.raw_code
-            and incremental.blocks_of(old) != incremental.blocks_of(new)
-        )
+        return old.sql != new.sql or not self._has_same_blocks(old, new)
+
+    def _has_same_blocks(self, old: Model, new: Model) -> bool:
+        return incremental.blocks_of(self.base, old) == incremental.blocks_of(self.head, new)
 
     def _share_compiled_sql(self) -> Iterator[str]:
         """Yields the models that neither side has compiled."""
@@ -286,7 +289,7 @@ class Comparison:
         code = self._tokens(sql) or manifest.source_digest(node, node.macros)
         asked = node.settings.database, node.settings.schema, node.settings.alias
         return (
-            (code, incremental.blocks_of(node)),
+            (code, incremental.blocks_of(manifest, node)),
             (_materialization(node), node.deciding_settings()),
             None if follows_target(node.unrendered_config) else asked,
         )

@@ -59,8 +59,9 @@ def forget_the_run(manifest: Manifest) -> None:
     moment = "2000-01-01 00:00:00+00:00"
     marks = {started: moment, started.replace("T", " "): moment}
     marks[manifest.metadata.invocation_id or ""] = "00000000-0000-0000-0000-000000000000"
+    marks = {mark: constant for mark, constant in marks.items() if len(mark) >= len(moment)}
     for mark, constant in marks.items():
-        for node in manifest.built.values() if len(mark) >= len(moment) else ():
+        for node in manifest.built.values():
             if mark in node.sql:
                 node.compiled_code = node.sql.replace(mark, constant)
 
@@ -73,13 +74,17 @@ class _Places:
         self._naming_changed = _naming(base) != _naming(head)
         self._siblings: dict[object, Model] = {}
         self._pairs: set[tuple[_Place, _Place]] = set()
+        # For each model that asks for the same schema on both sides: what it asks for.
+        self._asked: dict[str, object] = {}
         votes: dict[tuple[_Place, object], Counter[_Place]] = defaultdict(Counter)
         for key, old in base.built.items():
+            asked, new = _asked_for(old), head.built.get(key)
+            if new and asked == _asked_for(new):
+                self._asked[key] = asked
             if old.is_ephemeral:
                 continue
-            asked = _asked_for(old)
             self._siblings.setdefault(asked, old)
-            if (new := head.built.get(key)) and asked == _asked_for(new):
+            if new and key in self._asked:
                 was, now = _place(old), _place(new)
                 # In a tie between staying and going, those that go have moved.
                 votes[was, asked][now] += 2 + (was == now)
@@ -92,12 +97,12 @@ class _Places:
         return self._siblings.get(_asked_for(node)) if self._is_elsewhere else None
 
     def is_same_table(self, key: str, old: Model, new: Model) -> bool:
-        was, now, asked = old.table, new.table, _asked_for(old)
+        was, now = old.table, new.table
         if was == now:
             return True
         if key not in self._head.built:
             return was.name == now.name and self._is_same_source(old, new)
-        if self._naming_changed or asked != _asked_for(new):
+        if self._naming_changed or key not in self._asked:
             return False
         if was.name != now.name:
             # Some projects give their tables a prefix in CI.
@@ -105,7 +110,7 @@ class _Places:
                 return False
             if not now.name.endswith(was.name):
                 return False
-        usual = self._usual.get((_place(old), asked), _place(new))
+        usual = self._usual.get((_place(old), self._asked[key]), _place(new))
         return _place(new) in (_place(old), usual)
 
     def _is_same_source(self, old: Model, new: Model) -> bool:

@@ -1,6 +1,6 @@
 """A manifest with all that a comparison needs: more than lineage reads, which is kept small."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -174,6 +174,13 @@ class Manifest(artifacts.Manifest, dict=True):
         code = (node.raw_code or "").replace("\r\n", "\n")
         seed = node.checksum if node.resource_type == "seed" else None
         return fingerprint((code, seed, sorted(node.parents), sorted(map(self._macro, macros))))
+
+    def digests_of_macros(self, names: Set[str]) -> list[str]:
+        """Of those with these names, apart from dbt's own."""
+        if not names:
+            return []
+        keys = (key for key in self.macros or () if key.rpartition(".")[2] in names)
+        return sorted(self._macro(key) for key in keys if not key.startswith("macro.dbt."))
 
     def _macro(self, key: str) -> str:
         """The digest of a macro and of all that it calls."""

@@ -113,9 +113,12 @@ class Side:
     def _source(self, key: str, table: TableName) -> Definition:
         """The catalog can be from before the assumed renames, or from after them."""
         shown, columns, formerly = table.name, self.columns(key), {}
-        for rename in self._assumed if self._is_renamed else ():
-            if not rename.column and _is_one(table, replace(rename.table, name=rename.new)):
-                table = rename.table
+        if self._is_renamed:
+            moves = (one for one in self._assumed if not one.column)
+            before = (
+                one.table for one in moves if _is_one(table, replace(one.table, name=one.new))
+            )
+            table = next(before, table)
         for rename in self._assumed:
             if rename.column and _is_one(table, rename.table):
                 old, new = self._folded(rename.column), self._folded(rename.new)

@@ -43,7 +43,7 @@ class Measurer:
         self.checked, self.memory, self.now = checked, memory, now
         self._days: dict[tuple[str, date, int], dict[date, int]] = {}
 
-    def probe(self, check: Check) -> Measure:
+    def measure(self, check: Check) -> Measure:
         builders = {
             "columns": self._columns,
             "rowCount": self._row_count,

@@ -60,25 +60,24 @@ def _measured(
             for c in checks
         }
     measurer, results = Measurer(checked, memory, now), {}
-    probes: list[tuple[Check, Measure]] = []
+    measures: list[tuple[Check, Measure]] = []
     for check in checks:
         try:
-            probes.append((check, measurer.probe(check)))
+            measures.append((check, measurer.measure(check)))
         except CannotRun as reason:
             results[check.id] = _broken(check, reason)
     try:
-        values = _scan(
-            checked, [aggregate for _, probe in probes for aggregate in probe.aggregates]
-        )
+        values = _scan(checked, [sql for _, measure in measures for sql in measure.aggregates])
     except ImpactError as error:
         if error.transient:
             raise
         # One faulty rule has failed the shared scan. Each check now gets its own.
         values = {}
-    for check, probe in probes:
+    for check, measure in measures:
         try:
-            values |= _scan(checked, [a for a in probe.aggregates if a not in values])
-            results[check.id] = _result(check, probe.read(*(values[a] for a in probe.aggregates)))
+            values |= _scan(checked, [sql for sql in measure.aggregates if sql not in values])
+            reading = measure.read(*(values[sql] for sql in measure.aggregates))
+            results[check.id] = _result(check, reading)
         except (CannotRun, ImpactError) as reason:
             if isinstance(reason, ImpactError) and reason.transient:
                 raise

@@ -2,8 +2,9 @@ from decimal import Decimal
 
 import pytest
 
-from dpone_impact_dagster.conform import lay_out, read_spec
+from dpone_impact_dagster.conform.layout import lay_out
 from dpone_impact_dagster.conform.loading import Loading
+from dpone_impact_dagster.conform.spec import read_spec
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
 from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
@@ -261,7 +262,8 @@ def test_a_direct_rename_becomes_an_expand_and_a_contract(anywhere):
     direct = anywhere.migration("1_rename", f"{sql} ALTER TABLE raw.orders DROP COLUMN phone;")
     [advice] = [r for r in anywhere.json("plan", "1_rename")["recommendations"] if "--output" in r]
     command = advice.split("`")[1].split()[1:]
-    assert anywhere.cli(*command[:-1], "migrations/2_pair.sql").code == 0
+    written = anywhere.cli(*command[:-1], "migrations/2_pair.sql")
+    assert (written.code, "total gets no default, index or key" in written.text) == (0, True)
     direct.unlink()
 
     anywhere.approve("2_pair", "--through-phase", "expand")

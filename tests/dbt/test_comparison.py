@@ -217,6 +217,16 @@ def test_an_incremental_block_is_compared_whether_or_not_it_was_compiled(tmp_pat
     assert plans[0]["impact_plan_id"] == plans[1]["impact_plan_id"]
 
 
+@pytest.mark.parametrize(("condition", "macro"), [(" and false", "id > 1"), ("", "id > 2")])
+def test_what_decides_an_uncompiled_block_is_compared_too(tmp_path, condition, macro):
+    def project(condition, macro):
+        block = f"{{% if is_incremental(){condition} %}} where {{{{ recent() }}}} {{% endif %}}"
+        model = {"sql": "select id from {orders}", "raw_code": f"select id from t {block}"}
+        return manifest({"m": model}, macros={"macro.shop.recent": {"macro_sql": macro}})
+
+    assert kinds(plan(tmp_path, project("", "id > 1"), project(condition, macro))) == ROWS
+
+
 def test_the_id_of_a_compile_is_no_change(tmp_path):
     def run(number):
         run_id = f"{number:08}-0000-4000-8000-123456789abc"

@@ -40,6 +40,19 @@ def test_each_form_of_a_fix_is_no_change(shop, catalog):
     assert (kinds(found), found["required_approvals"]) == ([], [])
 
 
+@pytest.mark.parametrize("tail", ["", "order by id"])
+@pytest.mark.parametrize(("column", "changes"), [("cents", []), ("id", [("change_rows", None)])])
+def test_an_incremental_block_that_ci_does_not_compile_can_follow(shop, tail, column, changes):
+    def models(item, column):
+        where = f"where {column} > (select max(amount) from {{{{ this }}}})"
+        block = f"{{% if is_incremental() %}} {where} {{% endif %}}"
+        template = f"select id, {item} from {{{{ source('raw', 'orders') }}}}\n{block}\n{tail}"
+        return {"m": {"sql": f"select id, {item} from {{orders}}\n\n{tail}", "raw_code": template}}
+
+    found = plan(shop.root, models("amount", "amount"), models("cents as amount", column))
+    assert kinds(found) == changes
+
+
 def test_a_renamed_table_and_its_renamed_column_are_followed_together(shop):
     shop.migration("V1", f"{RENAME} ALTER TABLE raw.orders RENAME TO sales;")
     head = json.loads(json.dumps(manifest(MENDED)).replace('\\"orders\\"', '\\"sales\\"'))

@@ -8,7 +8,7 @@ from decimal import Decimal
 from math import ceil, floor
 from typing import Any
 
-from dpone_impact_dagster.contracts.contract import Field, Rule, Threshold
+from dpone_impact_dagster.contracts.contract import ADVISORY, Field, Rule, Threshold
 from dpone_impact_dagster.contracts.evolution.differences import Difference, Element
 from dpone_impact_dagster.contracts.thresholds import (
     NONE_AT_ALL,
@@ -175,7 +175,7 @@ def rule_changes(
         if not any(_implies(earlier, rule) for earlier in (*old, *promised)):
             tightened.add(_measure(rule))
             earlier = next((r for r in old if _measure(r) == _measure(rule)), None)
-            advisory = earlier is None and rule.severity in ("info", "warn", "warning")
+            advisory = earlier is None and rule.severity in ADVISORY
             kind = "change_service_level" if advisory else TIGHTER
             yield subject.goes(kind, f"the rule {_title(rule)}", _limit(earlier), _limit(rule))
     for rule in old:

@@ -50,10 +50,9 @@ def type_changes(
 
 def _own_type(field: Field, other: Field) -> ValueType:
     """Without what is compared elsewhere: the zone's name, and items that both describe."""
-    described = field.item and other.item and not field.physical_type.endswith(("]", ")", ">"))
+    described = field.item and other.item and not field.spells_out_items
     if described and field.type.kind == other.type.kind == Kind.LIST:
-        spelt_out = other.physical_type.endswith(("]", ")", ">"))
-        return field.type if spelt_out else replace(field.type, item=None)
+        return field.type if other.spells_out_items else replace(field.type, item=None)
     return replace(field.type, zone=None)
 
 

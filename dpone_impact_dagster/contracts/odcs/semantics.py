@@ -28,7 +28,8 @@ def semantic_problems(contract: Contract, table: Table) -> Iterator[Problem]:
             gaps += _unit(field, path)
         if field.name != LIST_ITEM and not field.name.startswith("<"):
             gaps += _meaning(field)
-            gaps += _null_meaning(field) if path not in table.key else ()
+            if path not in table.key:
+                gaps += _null_meaning(field)
         for rule, message, level in gaps:
             yield Problem(field.place, rule, f"{table.name}.{path} {message}", level)
 

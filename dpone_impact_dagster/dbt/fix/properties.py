@@ -20,7 +20,7 @@ _SQL = frozenset(
     | {"column_list", "column_A", "column_B"}
 )
 _NOT_COLUMNS = frozenset({"description", "meta", "tags", "docs", "name", "identifier", "values"})
-_OF_ANOTHER_TABLE = frozenset({"to", "field", "to_condition"})
+_OF_ANOTHER_TABLE = frozenset({"to", "to_condition"})
 _MOST_NODES = 1_000_000
 
 
@@ -82,11 +82,11 @@ class Properties:
         if name and (new := self._renames.columns.get(str(name.value).strip('"`').lower())):
             is_quoted = str(getattr(_get(column, "quote"), "value", "")).lower() == "true"
             self._replace(name, new if is_quoted else spelt(new, self._dialect))
-        for key, value in column.value if isinstance(column, MappingNode) else ():
+        for key, value in _pairs(column):
             self._setting(key.value, value)
 
     def _setting(self, key: str, node: Node) -> None:
-        if key in _NOT_COLUMNS or (key in _OF_ANOTHER_TABLE and key != "field"):
+        if key in _NOT_COLUMNS or key in _OF_ANOTHER_TABLE:
             return
         if isinstance(node, MappingNode):
             keys = {inner.value for inner, _ in node.value}
@@ -104,12 +104,7 @@ class Properties:
     def _inherited(self, table: MappingNode) -> None:
         """What the whole source sets stays right for its other tables, so this one overrides it."""
         source, config = self._source, _get(table, "config")
-        own = {
-            key.value
-            for node in _walk(table)
-            if isinstance(node, MappingNode)
-            for key, _ in node.value
-        }
+        own = {key.value for node in _walk(table) for key, _ in _pairs(node)}
         if mentions(source.loaded_at_field, *self._old) and "loaded_at_field" not in own:
             value = _scalar(self._renamed(source.loaded_at_field or ""))
             if isinstance(config, MappingNode) and config.value:
@@ -136,7 +131,7 @@ class Properties:
         elif isinstance(rows, ScalarNode) and mentions(rows.value, *self._old):
             self._leave(rows, "a unit test's rows name the column")
         for row in _items(rows):
-            for key, _ in row.value if isinstance(row, MappingNode) else ():
+            for key, _ in _pairs(row):
                 if new := self._renames.columns.get(str(key.value).lower()):
                     self._replace(key, new)
 
@@ -224,8 +219,11 @@ def _walk(root: Node | None) -> Iterator[Node]:
 
 
 def _get(node: Node | None, key: str) -> Node | None:
-    pairs = node.value if isinstance(node, MappingNode) else ()
-    return next((value for name, value in pairs if name.value == key), None)
+    return next((value for name, value in _pairs(node) if name.value == key), None)
+
+
+def _pairs(node: Node | None) -> list[tuple[Node, Node]]:
+    return node.value if isinstance(node, MappingNode) else []
 
 
 def _items(node: Node | None) -> list[Node]:

@@ -78,12 +78,14 @@ class References:
             sources = sources_of(outer)
             if column.table in sources:
                 return column.table, sources[column.table]
-            for alias, source in () if column.table else sources.items():
+            if column.table:
+                continue
+            for alias, source in sources.items():
                 if column.name in map(str.lower, self._columns(source)):
                     if unsure:
                         raise Unsafe(f"{column.name} can belong to either of two tables")
                     return alias, source
-            unsure |= not column.table and any(self._may_have(s, "") for s in sources.values())
+            unsure |= any(self._may_have(s, "") for s in sources.values())
         return None
 
     def _column(self, column: exp.Column, scope: Scope, renamed: dict[str, str]) -> Iterator[Edit]:

@@ -30,13 +30,10 @@ from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import Project
 
 # These can change what values mean while every name and type stays.
-_REWRITES: tuple[str, ...] = (
-    "overwrite_column",
-    "compute_column",
-    "replace_column",
-    "overwrite_rows",
+_REWRITES = (
+    *("overwrite_column", "compute_column", "replace_column", "overwrite_rows"),
+    *("redefine_column", "change_rows", "change_type", "cutover", "rebuild_table"),
 )
-_REWRITES += ("redefine_column", "change_rows")
 _OPAQUE = ("unknown_statement", "replace_table", "replace_view", "redefine_model")
 
 
@@ -112,7 +109,7 @@ def _breaks(table: Table, change: Change, engine: str) -> bool:
 
 def _touching(chain: Chain, table: Table, change: Change, engine: str) -> Iterator[Revision]:
     """The waiting versions that give a new meaning to what the change rewrites."""
-    if change.kind not in (*_REWRITES, "change_type", "cutover", "rebuild_table"):
+    if change.kind not in _REWRITES:
         return
     if change.kind == "change_type" and not _breaks(table, change, engine):
         return
