@@ -1,8 +1,6 @@
 """The commands, and what a user sees when one goes wrong."""
 
-import gc
 import os
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
@@ -11,9 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from dpone_impact_dagster.cli.output import say
-from dpone_impact_dagster.cli.status_line import StatusLine
 from dpone_impact_dagster.model.errors import ImpactError
-from dpone_impact_dagster.model.waiting import watched_by
 
 DEBUG_VARIABLE = "DPONE_IMPACT_DEBUG"
 
@@ -103,13 +99,3 @@ def run(arguments: Sequence[str]) -> int:
             say(f"Error: unexpected {type(error).__name__}: {error}")
             say(f"This is a bug. Set {DEBUG_VARIABLE}=1 to see where, and please report it.")
         return 1
-
-
-def main() -> None:
-    # Syntax trees are many small objects that live until the exit, and scanning them is waste.
-    gc.set_threshold(200_000, 20, 100)
-    with watched_by(StatusLine(sys.stderr)):
-        exit_code = run(sys.argv[1:])
-    # The same goes for the last collection, on the way out.
-    gc.freeze()
-    sys.exit(exit_code)

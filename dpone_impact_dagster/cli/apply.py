@@ -39,7 +39,6 @@ def apply(
     output: flag.OutputFile = None,
 ) -> None:
     """Judge a migration again under the target's lock, then run what is left of it, once."""
-
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
         gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
@@ -69,7 +68,6 @@ def rollback(
     output: flag.OutputFile = None,
 ) -> None:
     """Plan and judge a migration's own rollback, and run it while that is still possible."""
-
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
         gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
@@ -101,7 +99,6 @@ def rehearse(
     output: flag.OutputFile = None,
 ) -> None:
     """Run a migration in a scratch copy, and see which consumers really fail."""
-
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
         asked = Asked(migration, pack, dbt_base, dbt_head)

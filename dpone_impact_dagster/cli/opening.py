@@ -49,11 +49,15 @@ def opened(
     if isinstance(migration, Asked):
         return _opened_as_asked(migration, environment, known, output)
     gate = gate_near(migration, environment)
+    return gate, proposal_in(gate, migration, known, output)
+
+
+def proposal_in(gate: Gate, migration: str, known: Hints, output: Path | None) -> Proposal:
     proposal = gate.proposal(migration, known)
     refuse_to_overwrite(
         output, proposal.file.path, proposal.manifest, known.connection, gate.project.file
     )
-    return gate, proposal
+    return proposal
 
 
 def _opened_as_asked(

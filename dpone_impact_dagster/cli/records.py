@@ -8,7 +8,7 @@ from typer import Option
 
 from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.apply import finish
-from dpone_impact_dagster.cli.opening import gate_near, hints, opened, project_near
+from dpone_impact_dagster.cli.opening import gate_near, hints, opened, project_near, proposal_in
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite
 from dpone_impact_dagster.gate import EvidenceSources
@@ -38,7 +38,6 @@ def mark_applied(
     output: flag.OutputFile = None,
 ) -> None:
     """Record work that was done by other means, so that it is never run or waited for."""
-
     with Output(format, output) as out:
         if sum(map(bool, (migration, pack, through, dpone_ledger))) != 1:
             raise InputError("Name one migration, or give --through or --dpone-ledger.")
@@ -76,15 +75,12 @@ def abandon(
     output: flag.OutputFile = None,
 ) -> None:
     """Retire a migration that will not be finished, and list what it left behind."""
-
     with Output(format, output) as out:
         name, by = flag.the_migration(migration, pack), flag.operator(by)
         gate = gate_near(name, environment)
         if (deleted := gate.statuses.deleted(name)) and not deleted.stage.finished:
             finish(out, "abandon", gate.records.abandon_deleted(deleted, by, reason))
-        gate, proposal = opened(
-            name, environment, hints(manifest, engine, target_connection), output
-        )
+        proposal = proposal_in(gate, name, hints(manifest, engine, target_connection), output)
         finish(out, "abandon", gate.records.abandon(proposal, by, reason))
 
 
@@ -104,7 +100,6 @@ def settle(
     output: flag.OutputFile = None,
 ) -> None:
     """After "outcome unknown", say whether the interrupted step ran."""
-
     with Output(format, output) as out:
         known = hints(manifest, engine, target_connection)
         gate, proposal = opened(flag.the_migration(migration, pack), environment, known, output)
@@ -121,7 +116,6 @@ def unlock(
     output: flag.OutputFile = None,
 ) -> None:
     """Free the lock of an applier that has died."""
-
     with Output(format, output) as out:
         refuse_to_overwrite(output, target_connection)
         session: AbstractContextManager[Target]
@@ -148,7 +142,6 @@ def snapshot(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Save the views and keys in each target's catalog, for `sources.database`."""
-
     with Output(format) as out:
         sources = EvidenceSources(project_near(manifest, environment))
         saved = sources.save_catalogs(manifest, target_connection)

@@ -30,7 +30,6 @@ def init(
     format: flag.As = Format.TEXT,
 ) -> None:
     """Find the dbt project, manifests and migrations, and write an impact.yaml that observes."""
-
     with Output(format) as out:
         found = write_project(
             folder, engine, _ask_engine if format == Format.TEXT else lambda _: None
@@ -101,7 +100,6 @@ def demo(
 
 def schema() -> None:
     """Print the JSON Schema of impact.yaml, for editors."""
-
     typer.echo(project_schema(), nl=False)
 
 

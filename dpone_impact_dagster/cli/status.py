@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dpone_impact_dagster.cli import options as flag
-from dpone_impact_dagster.cli.opening import gate_near, hints, opened
+from dpone_impact_dagster.cli.opening import gate_near, hints, proposal_in
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output
 from dpone_impact_dagster.gate import Gate, MigrationStatus, Record, Review
@@ -40,9 +40,7 @@ def status(
         if found := gate.statuses.deleted(name):
             progress = Progress(stage=found.stage, phases_done=found.phases_done)
         else:
-            gate, proposal = opened(
-                name, environment, hints(manifest, engine, target_connection), output
-            )
+            proposal = proposal_in(gate, name, hints(manifest, engine, target_connection), output)
             found, progress = gate.progress(proposal)
             if not found.stage.finished:
                 review = gate.details(proposal, progress, approvals or ())

@@ -152,11 +152,9 @@ def unreviewed_emergencies(history: History, migration: str) -> list[Approval]:
     """An emergency stays flagged until somebody else acknowledges the migration afterwards."""
     approvals = [r.approval for r in history.records(migration, [RecordKind.APPROVED])]
     reviews = [r.response for r in history.records(migration, [RecordKind.ACKNOWLEDGED])]
-    return [
-        a
-        for a in approvals
-        if a and a.emergency
-        if not any(
-            r and r.at > a.approved_at and not same_person(r.by, a.approved_by) for r in reviews
-        )
-    ]
+
+    def is_reviewed(approval: Approval) -> bool:
+        later = (review for review in reviews if review and review.at > approval.approved_at)
+        return any(not same_person(review.by, approval.approved_by) for review in later)
+
+    return [a for a in approvals if a and a.emergency and not is_reviewed(a)]

@@ -57,7 +57,7 @@ class Migrations(ProposalKind):
             migration=migration,
             changes=changes,
             policy=project.policy(*manifests),
-            manifest=next((manifest.path for manifest in manifests if manifest), None),
+            manifest=next((manifest.path for manifest in (given, *manifests) if manifest), None),
             target=target,
             advice=conform_advice(migration, changes, project.relative(file.path)),
         )

@@ -120,7 +120,7 @@ def _may_touch(planned: Change, names: Sequence[TableName], seen: WitnessedChang
 
 
 def _may_destroy(planned: Change, seen: WitnessedChange, others: Sequence[Change]) -> bool:
-    """Leave to lose one column is no leave to lose another, or whole rows."""
+    """An approval to lose one column does not cover another column, or whole rows."""
     if Risk.DATA_DESTRUCTIVE not in planned.risks:
         return False
     if planned.column is None or planned.cascade:

@@ -87,16 +87,19 @@ def manifests_for(
     changes: Sequence[Change],
     hints: Hints,
 ) -> list[Manifest | None]:
-    """For each changed table, the project's manifest that loads it, or None."""
-    if hints.manifest:
-        return [read_manifest(hints.manifest)]
+    """For each changed table, the project's manifest that loads it, or None.
+
+    One that is handed in comes last. It can add to the project's policy, and never lowers it.
+    """
     pack, pointers = migration.pack, list(filter(Path.is_file, hints.pointers))
     tables = {change.table for change in changes if change.table}
     if pack:
-        tables = {pack.table, *(c.table for c in changes if c.table and c.risks)} - {
-            pack.shadow_table
-        }
+        harmed = {change.table for change in changes if change.table and change.risks}
+        tables = {pack.table, *harmed} - {pack.shadow_table}
     found = guarding(project, migration.engine, tables, changes)
+    if hints.manifest:
+        given, has_defaults = read_manifest(hints.manifest), project.defaults is not None
+        return [*(m for m in found if m != given and (m or has_defaults)), given]
     if any(found) or project.defaults is not None:
         return found or [None]
     if pack and pack.manifest_hint and (hinted := beside(file.path, pack.manifest_hint)).is_file():

@@ -32,6 +32,7 @@ class Rules:
     ) -> None:
         self._project, self._history = project, history
         self._queue, self._objections = queue, objections
+        self._others: dict[int, History] = {}
 
     def all(self) -> list[Rule]:
         return [
@@ -112,7 +113,7 @@ class Rules:
         )
         found = list(islice(waits, _MOST_WAITS_SHOWN))
         if other := self._project.settings.after:
-            stages = stages_of(History(self._project.store_of(other)), proposal.name)
+            stages = stages_of(self._history_of(other), proposal.name)
             there = id_in_environment(self._project, other, proposal)
             if not (stage := stages.get(short(there), Stage.PENDING)).is_applied:
                 found.append(Code.WAITS_FOR_ENVIRONMENT.finding(other, stage=stage))
@@ -120,6 +121,12 @@ class Rules:
         if target.window and (opening := target.window.next_opening(self._history.now())):
             found.append(Code.WINDOW_CLOSED.finding(target=target.name, opening=spoken(opening)))
         return found
+
+    def _history_of(self, environment: str) -> History:
+        """Listed again only when ours is, and not for each migration."""
+        if (revision := self._history.revision) not in self._others:
+            self._others = {revision: History(self._project.store_of(environment))}
+        return self._others[revision]
 
 
 def needs_rehearsal(history: History, proposal: Proposal) -> bool:

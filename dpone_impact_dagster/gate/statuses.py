@@ -73,12 +73,11 @@ class Statuses:
             return self.of(self._proposals.read(file))
         except InputError as error:
             last = self._last_seen(name)
-            if self._proposals.is_finished(file):
-                return (
-                    last
-                    if last.stage.finished
-                    else replace(last, stage=Stage.APPLIED, state=State.EDITED)
-                )
+            is_finished = self._proposals.is_finished(file)
+            if is_finished and last.stage.finished:
+                return last
+            if is_finished:
+                return replace(last, stage=Stage.APPLIED, state=State.EDITED)
             stage = Stage.PENDING if last.stage.finished else last.stage
             return replace(last, stage=stage).being(State.UNREADABLE, error.finding)
 

@@ -50,9 +50,8 @@ def _lines(one: Comparison) -> list[str]:
     if one.judged_by:
         said = "identical, as is all that it shows" if one.identical else "shows rows that differ"
         return [f"{one.consumer}: {said} ({listed(one.judged_by)})"]
-    aside = f", leaving out the unstable {listed(one.unstable_columns)}" * bool(
-        one.unstable_columns
-    )
+    unstable = listed(one.unstable_columns)
+    aside = f", leaving out the unstable {unstable}" if unstable else ""
     if one.identical:
         return [f"{one.consumer}: identical in {counted(one.rows_after, 'row')}{aside}"]
     facts = {
@@ -71,7 +70,7 @@ def _lines(one: Comparison) -> list[str]:
 
 def _movement(column: ColumnDifference) -> str:
     count = column.values_differing
-    parts = [f"{counted(count, 'value')} {'differs' if count == 1 else 'differ'}"] * bool(count)
+    parts = [f"{counted(count, 'value')} {'differs' if count == 1 else 'differ'}"] if count else []
     if change := column.total_change:
         size = abs(change) * 100
         # Nearly all is not all, so what would round to 100% keeps its decimals.

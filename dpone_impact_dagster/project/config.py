@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from dpone_impact_dagster.impact.policy import Floor
 from dpone_impact_dagster.model.settings import Duration, FormatVersion, Settings, one_of
 from dpone_impact_dagster.model.times import parse_duration
 
 PROJECT_FILE = "impact.yaml"
+# A value that goes into SQL, where YAML's `true` is the same word.
+_AsWritten = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 
 
 class Window(Settings):
@@ -55,7 +57,7 @@ class TargetConfig(Settings):
     command: tuple[str, ...] = ()
     # Where a table is when a migration names it without a schema.
     default_schema: str = ""
-    placeholders: dict[str, str] = {}
+    placeholders: dict[str, _AsWritten] = {}
     window: Window | None = None
     release: Annotated[Literal["automatic", "manual"], one_of("automatic", "manual")] = "automatic"
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from dpone_impact_dagster.changes import declared_engine, is_migration_file
@@ -35,12 +36,10 @@ _MOST_FILES = 200
 def engine_of(folder: Path) -> str | None:
     """What its tool says, or else its SQL, or else its name. None if they leave any doubt."""
     for name, pattern in _TOOLS_OWN.items():
-        if engine := engine_in(folder / name, pattern):
+        if engine := _engine_in(folder / name, pattern):
             return engine
     votes: Counter[str] = Counter()
-    for file in [file for file in sorted(folder.rglob("*")) if is_migration_file(file)][
-        :_MOST_FILES
-    ]:
+    for file in islice(filter(is_migration_file, sorted(folder.rglob("*"))), _MOST_FILES):
         with suppress(InputError):
             votes.update(_engines_of(file))
     if not votes:
@@ -49,7 +48,7 @@ def engine_of(folder: Path) -> str | None:
     return engine if most > 4 * sum(count for _, count in others) else None
 
 
-def engine_in(file: Path, pattern: str) -> str | None:
+def _engine_in(file: Path, pattern: str) -> str | None:
     """The engine that the first group of `pattern` names in a tool's own settings."""
     with suppress(InputError):
         if named := re.search(pattern, read_text(file)):

@@ -22,7 +22,7 @@ from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.documents import at, read_document, read_text, write_whole
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.project.config import ProjectConfig, TargetConfig
-from dpone_impact_dagster.project.engine_signs import engine_in, engine_of
+from dpone_impact_dagster.project.engine_signs import engine_of
 from dpone_impact_dagster.project.manifests import Manifest, manifest_in
 from dpone_impact_dagster.project.project import PROJECT_FILE
 from dpone_impact_dagster.project.rendering import USUAL_COMMANDS
@@ -30,6 +30,8 @@ from dpone_impact_dagster.project.rendering import USUAL_COMMANDS
 SCHEMA_FILE = ".dpone-impact/impact.schema.json"
 _FOREIGN = {"node_modules", "dbt_packages", "site-packages", "venv", "target", "build", "dist"}
 _NUMBERED = re.compile(r"(?i)v\d[\d._]*__.*|\d+[_.-].*")
+# What Alembic's `path_separator` can name. Without one, it splits at spaces and commas.
+_SEPARATORS = {"os": "[:;]", ":": ":", ";": ";", "newline": "\n"}
 _LARGEST_MANIFEST = 1_000_000
 
 
@@ -139,8 +141,12 @@ def _note_alembic(folder: Path, found: Repository) -> None:
             at(tomllib.loads(read_text(folder / "pyproject.toml")), "tool", "alembic") or {}
         ) | own
     written = own.get("version_locations") or [f"{own.get('script_location', 'alembic')}/versions"]
-    engine = engine_in(ini, r"(?m)^sqlalchemy\.url\s*[=:]\s*(?!driver:)(\w+)[\w+]*://")
-    for place in re.split(r"[\s:;,]+", written) if isinstance(written, str) else written:
+    if isinstance(written, str):
+        separator = own.get("path_separator") or own.get("version_path_separator") or ""
+        written = re.split(_SEPARATORS.get(str(separator).split(" ")[0], r"[\s,]+"), written)
+    url = re.match(r"(?!driver:)(\w+)[\w+]*://", str(own.get("sqlalchemy.url")))
+    engine = dialect_for(url[1]).engine if url else None
+    for place in map(str.strip, written):
         # `shop:migrations` is a folder in the package shop.
         versions = (folder / place.replace("%(here)s", ".").replace(":", "/")).resolve()
         if place and any(revision_in(file, "alembic") for file in versions.rglob("*.py")):

@@ -113,3 +113,12 @@ def test_output_never_overwrites_what_a_command_reads(shop, name):
     for command in [*commands, ["settle", "--ran"]]:
         assert "would overwrite" in shop.cli(*command, "drop", "--output", name).err, command
     assert (shop.root / name).read_bytes() == before
+
+
+def test_a_placeholder_goes_into_the_sql_as_it_was_written(shop):
+    values = "{a: true, b: 1.10, c: 007, d: 2024-01-02, e: no}"
+    settings = f"migrations: [migrations]\ntargets: {{w: {{type: duckdb, placeholders: {values}}}}}"
+    (shop.root / "impact.yaml").write_text(settings)
+    shop.migration("1", "SELECT ${a}, ${b}, ${c}, '${d}', '${e}';")
+    [statement] = shop.json("plan", "1")["statements"]
+    assert statement["sql"] == "SELECT true, 1.10, 007, '2024-01-02', 'no'"

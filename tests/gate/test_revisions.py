@@ -55,6 +55,24 @@ def test_init_finds_alembic_and_a_revision_is_its_own_sql_alone(tmp_path):
     assert (drop.migration.engine, drop.target.apply) == ("postgres", "external")
 
 
+@pytest.mark.parametrize(
+    "places",
+    [
+        "version_locations = %(here)s/db/versions, more",
+        "path_separator = os\nversion_locations = %(here)s/db/versions:old ones",
+        "version_path_separator = newline\nversion_locations =\n  db/versions\n  old ones",
+    ],
+)
+def test_init_reads_alembics_settings_as_alembic_does(tmp_path, places):
+    write(tmp_path / "alembic.ini", f"[alembic]\n{places}\nSQLAlchemy.URL: mysql+pymysql://")
+    revision(tmp_path, "f0", None)
+    folder = tmp_path / ("old ones" if "old ones" in places else "more")
+    folder.mkdir()
+    revision(tmp_path, "a1", "f0").rename(folder / "a1.py")
+    assert cli("init", "--format", "json", cwd=tmp_path).json["migrations"] == ["f0", "a1"]
+    assert [target.type for target in Project.at(tmp_path).targets.values()] == ["mysql"]
+
+
 def test_a_revision_is_rendered_again_only_when_its_code_changes(tmp_path):
     application(tmp_path)
     first = proposal(tmp_path, "a1").migration

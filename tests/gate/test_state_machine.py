@@ -1,6 +1,7 @@
 """Whatever happens in whatever order, SQL runs exactly when a matching approval is current."""
 
 import tempfile
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,8 +23,10 @@ DROPPED = st.sampled_from(["note", "amount"])
 class Decisions(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
-        self.shop = Shop(Path(self.folder.name))
+        self.held = ExitStack()
+        self.shop = Shop(Path(self.held.enter_context(tempfile.TemporaryDirectory())))
+        # While one connection is open, the others need not start DuckDB again.
+        self.held.enter_context(self.shop.db.open())
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.readers = {"note": 0, "amount": 0}
         # Each person's last word on each SQL: a rejection, or the graph and expiry approved.
@@ -31,7 +34,7 @@ class Decisions(RuleBasedStateMachine):
         self.applied = None
 
     def teardown(self):
-        self.folder.cleanup()
+        self.held.close()
 
     def open(self):
         self.now += timedelta(seconds=1)

@@ -72,3 +72,12 @@ def test_an_emergency_takes_somebody_whom_every_table_trusts(shop):
     shop.cli("plan", "drop")
     urgent = ("approve", "drop", "--emergency", "--reason", "leak", "--by")
     assert [shop.cli(*urgent, by).code for by in ("bo", "ana")] == [2, 0]
+
+
+@pytest.mark.parametrize("handed", ["m/customers.yaml", "elsewhere.yaml"])
+def test_a_manifest_that_is_handed_in_cannot_lower_the_projects_policy(shop, handed):
+    manifest(shop, "orders", enabled=False)
+    (shop.root / "m/orders.yaml").rename(shop.root / "elsewhere.yaml")
+    manifest(shop, "customers", mode="observe")
+    shop.migration("drop", DROP_NOTE)
+    assert shop.apply("drop", "--manifest", handed)["status"] == "blocked"
