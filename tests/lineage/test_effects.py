@@ -115,6 +115,18 @@ def test_a_column_that_is_only_named_stops_there(tmp_path, sql):
     assert effects(graph, drop("status")) == {"m": "breaks"}
 
 
+def test_duckdb_builds_a_model_whose_only_fault_is_in_an_unused_cte(tmp_path):
+    ctes = "with a as (select status from shop.orders), b as (from a)"
+    readers = {
+        "named": "select status from marts.m",
+        "paired": "select id from (from shop.archive union all from marts.m)",
+    }
+    unused = dbt_graph(tmp_path, {"m": f"{ctes} select * from shop.orders", **readers})
+    assert effects(unused, drop("status")) == dict.fromkeys(["m", *readers], "breaks")
+    used = dbt_graph(tmp_path, {"m": f"{ctes} select o.* from shop.orders o, b", **readers})
+    assert effects(used, drop("status")) == {"m": "breaks", "named": "changes"}
+
+
 @pytest.mark.parametrize("catalog", [True, False])
 def test_a_star_in_a_cte(tmp_path, catalog):
     """SQLMesh/sqlmesh#5328"""

@@ -149,13 +149,16 @@ class Flow:
         if recursive and self.family != "duckdb":
             scope.ctes.update(dict.fromkeys(cte.alias.lower() for cte in ctes))
         for cte in ctes:
-            name = cte.alias.lower()
+            name, was_sound = cte.alias.lower(), not self.trail.fails
             if cte.args.get("scalar"):
                 scope.macros[name] = cte.this
             elif (recursive or self.family in _QUIETLY_RECURSIVE) and _reads_itself(cte):
                 self._recursive(cte, scope)
             else:
                 scope.ctes[name] = self._cte(cte, cte.this, scope)
+            if was_sound and self.trail.fails and self.family == "duckdb":
+                # DuckDB never looks into a CTE that nothing reads.
+                self.trail.fails = name in _tables_in_use(clause)
         return scope
 
     def _cte(self, cte: Expr, body: Expr, scope: Scope) -> Relation:
@@ -286,6 +289,20 @@ def _is_bare_star(select: exp.Select) -> bool:
         return False
     nodes = (select, items[0], table)
     return all(key in _BARE for node in nodes for key, value in node.args.items() if value)
+
+
+def _tables_in_use(clause: Expr) -> set[str]:
+    """The names that a WITH's query reads, itself or through the CTEs that it reads."""
+
+    def read_by(node: Expr) -> set[str]:
+        return {table.name.lower() for table in node.find_all(exp.Table)}
+
+    body = clause.parent.iter_expressions() if clause.parent else ()
+    names = {name for part in body if part is not clause for name in read_by(part)}
+    for cte in reversed(clause.expressions):
+        if cte.alias.lower() in names:
+            names |= read_by(cte)
+    return names
 
 
 def _reads_itself(cte: Expr) -> bool:

@@ -10,6 +10,8 @@ from dpone_impact_dagster.model.blast_radius import Effect
 class Trail:
     def __init__(self) -> None:
         self.hits: set[Hit] = set()
+        # Whether the engine itself meets one of the hits that break the query.
+        self.fails = False
         # Columns that go, and that some star stands for.
         self.starred: set[Mark] = set()
         # Renamed columns to which a star's RENAME gives their old name.
@@ -18,6 +20,7 @@ class Trail:
     def note(self, effect: Effect, marks: Taint, verb: str, then: str = "") -> Taint:
         for mark in marks:
             self.hits.add(Hit(effect, mark, f"{verb} {mark.column or 'columns'}{then}"))
+            self.fails |= effect is Effect.BREAKS
         return marks
 
     def touch(self, fields: Iterable[Field], verb: str) -> Taint:
@@ -41,6 +44,7 @@ class Trail:
 
     def fail(self, marks: Taint, problem: str) -> None:
         self._because(Effect.BREAKS, marks, problem)
+        self.fails |= bool(marks)
 
     def doubt(self, marks: Taint, problem: str) -> None:
         self._because(Effect.UNKNOWN, marks, problem)

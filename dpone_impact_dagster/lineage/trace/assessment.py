@@ -138,7 +138,8 @@ class Assessment:
             self.hits.update(Hit(Effect.CHANGES, mark, reason) for mark in harmful)
             for column in strangers:
                 self._emit(harmful, Harm.VALUES, column)
-        broken = any(hit.effect is Effect.BREAKS for hit in self.hits)
+        beside_its_sql = self.hits - outcome.trail.hits
+        broken = outcome.trail.fails or any(hit.effect is Effect.BREAKS for hit in beside_its_sql)
         reshaped = not broken and not query.appends
         for passed in products.passed_by(result, listed, strangers, reshaped=reshaped):
             if passed.marks:
