@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,8 @@ from tests.contracts.inbox import listening
 os.environ.update(
     DAGSTER_DISABLE_TELEMETRY="1", DBT_SEND_ANONYMOUS_USAGE_STATS="false", DO_NOT_TRACK="1"
 )
+# With Dagster and dbt loaded, the collector's default pace takes a tenth of the suite's time.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",

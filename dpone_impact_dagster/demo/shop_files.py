@@ -19,6 +19,13 @@ _TEMPLATE = Path(__file__).parent / "shop"
 # Holds "building" until the shop is whole, so that an interrupted start can begin again.
 _MARKER = ".dpone-impact-demo"
 _NO_TELEMETRY = {"DAGSTER_DISABLE_TELEMETRY": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+_RUN_DBT = """
+import sys
+from dbt.cli.main import dbtRunner
+for line in sys.argv[1:]:
+    if not (result := dbtRunner().invoke(line.split())).success:
+        sys.exit(f"dbt {line}: {result.exception or 'a model failed'}")
+"""
 
 
 def isolate() -> None:
@@ -94,15 +101,15 @@ def edit_model(shop: Path, model: str, old: str, new: str) -> None:
 
 
 def run_dbt(project: Path, *commands: list[str]) -> None:
-    program = "from dbt.cli.main import cli; cli()"
-    for command in commands:
-        done = subprocess.run(
-            [sys.executable, "-c", program, *command, "--quiet", "--profiles-dir", "."],
-            cwd=project,
-            env=os.environ | _NO_TELEMETRY,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode:
-            raise ImpactError(f"dbt {command[0]} failed: {done.stdout}{done.stderr}")
+    """All in one process, since dbt takes longer to start than to build the shop."""
+    lines = [" ".join([*command, "--quiet", "--profiles-dir", "."]) for command in commands]
+    done = subprocess.run(
+        [sys.executable, "-c", _RUN_DBT, *lines],
+        cwd=project,
+        env=os.environ | _NO_TELEMETRY,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        raise ImpactError(f"dbt failed: {done.stdout}{done.stderr}")

@@ -1,10 +1,16 @@
 """A code location for a test's project, on a real Dagster instance."""
 
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 import dagster as dg
+import pytest
+import sqlalchemy
+from dagster._core.storage.event_log.sqlite import consolidated_sqlite_event_log
+from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from dagster._core.test_utils import create_test_daemon_workspace_context
 from dagster._core.workspace.load_target import PythonFileTarget
 from dagster._daemon.run_coordinator import QueuedRunCoordinatorDaemon
@@ -28,15 +34,44 @@ NO_COMPUTE_LOGS = {
 @contextmanager
 def quick_instance(**settings):
     """By default each run makes a database and each step four processes, which outweighs both."""
-    with TemporaryDirectory(dir=memory_folder()) as folder:
-        settings["compute_logs"] = NO_COMPUTE_LOGS
-        settings["event_log_storage"] = {
-            "module": "dagster._core.storage.event_log",
-            "class": "ConsolidatedSqliteEventLogStorage",
-            "config": {"base_dir": folder},
-        }
-        with dg.instance_for_test(settings, temp_dir=folder) as instance:
+    with TemporaryDirectory(dir=memory_folder()) as folder, one_engine_per_database():
+        for name, content in empty_databases().items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_bytes(content)
+        with instance_in(folder, settings) as instance:
             yield instance
+
+
+def instance_in(folder, settings):
+    event_log = {
+        "module": "dagster._core.storage.event_log",
+        "class": "ConsolidatedSqliteEventLogStorage",
+        "config": {"base_dir": folder},
+    }
+    quick = {"compute_logs": NO_COMPUTE_LOGS, "event_log_storage": event_log}
+    return dg.instance_for_test(settings | quick, temp_dir=folder)
+
+
+@cache
+def empty_databases():
+    with TemporaryDirectory() as folder, instance_in(folder, {}):
+        return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*.db")}
+
+
+@contextmanager
+def one_engine_per_database():
+    """Dagster makes an engine for each query on SQLite, and so compiles every query anew."""
+    engines = {}
+
+    def engine_for(url, **options):
+        if url not in engines:
+            engines[url] = sqlalchemy.create_engine(url, **options)
+        return engines[url]
+
+    with pytest.MonkeyPatch.context() as patch:
+        for storage in (consolidated_sqlite_event_log, sqlite_run_storage):
+            patch.setattr(storage, "create_engine", engine_for)
+        yield
 
 
 @contextmanager

@@ -185,7 +185,7 @@ def test_an_apply_after_a_rollback_rebuilds_again(shop):
         def digest(): ...
 
         ours = build_definitions(HERE, rebuild="key:digest")
-        defs = dg.Definitions.merge(dg.Definitions(assets=[digest]), ours)
+        defs = dg.Definitions.merge(dg.Definitions([digest], executor=dg.in_process_executor), ours)
     """
     with located(shop, source) as dagster:
         for _ in range(2):

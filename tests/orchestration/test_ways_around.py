@@ -38,7 +38,8 @@ def test_launching_apply_by_hand(dagster, partition):
 
 
 def test_materialize_all_approves_nothing(dagster):
-    assert dagster.run("__ASSET_JOB", "drop").is_success
+    in_process = {"execution": {"config": {"in_process": {}}}}
+    assert dagster.run("__ASSET_JOB", "drop", run_config=in_process).is_success
     assert dagster.shown("approval", "drop") == {}
 
 
