@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
-from dpone_impact_dagster.changes.parsing.queries import cursors
+from dpone_impact_dagster.changes.plain_updates import PlainUpdate, plain_updates
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.changes.timeline import Timeline
+from dpone_impact_dagster.changes.unblocking import unblocked
 from dpone_impact_dagster.dialects import Dialect, Token, tokenize, unquote
 from dpone_impact_dagster.model.tables import TableName
 
@@ -23,7 +23,6 @@ _UNREPEATABLE = re.compile(
 )
 _CLOCKS = {"CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"}
 _OF_A_RANGE = {*"<>=().-", "AND", "BETWEEN", "IS", "NULL", "DATE", "TIMESTAMP"}
-_ENDS = ("RETURNING", "SETTINGS", "IN PARTITION")
 _LONGEST_SQL = 100_000
 
 
@@ -77,9 +76,14 @@ def is_unrepeatable(sql: str, dialect: Dialect) -> bool:
     )
 
 
+def drops_in(step: Step) -> list[act.DropColumn]:
+    """With those of a DO block, unless it updates too, and so may bring the copy up to date."""
+    actions = step.actions if _updates_in(step) else list(unblocked(step.actions))
+    return [action for action in actions if isinstance(action, act.DropColumn)]
+
+
 def _updates_in(step: Step) -> list[act.Update]:
-    inner = (action for block in step.each(act.Block) for action in block.actions)
-    return [action for action in (*step.actions, *inner) if isinstance(action, act.Update)]
+    return [action for action in unblocked(step.actions) if isinstance(action, act.Update)]
 
 
 def _unread_copies(
@@ -88,19 +92,12 @@ def _unread_copies(
     """Those that a DO block, a MERGE or the like may have filled from `column`."""
     for step in earlier:
         if re.search(rf"(?i)\b{re.escape(column)}\b", step.sql):
-            read = {name for update in _plain_updates(step) for name in update.values}
+            read = {name for update in plain_updates(step) for name in update.values}
             for update in _updates_in(step):
                 if step.full(update.table) == table:
                     why = f"{step} is no plain UPDATE"
                     names = (name for name in update.columns if name not in {column, *read})
                     yield from (CopiedColumn(name, "", obstacle=why) for name in names)
-
-
-def _plain_updates(step: Step) -> list["_Update"]:
-    try:
-        return [update for cursor in cursors(step.sql, step.dialect) if (update := _read(cursor))]
-    except Unreadable:
-        return []
 
 
 class _History:
@@ -147,7 +144,7 @@ class _History:
         return "NULL"
 
     def _update(self, step: Step) -> None:
-        updates = _plain_updates(step)
+        updates = plain_updates(step)
         for update in updates:
             for name, value in update.values.items():
                 self._assign(step, update, name, value)
@@ -158,7 +155,7 @@ class _History:
             if name not in assigned and name in self.copies:
                 self.copies[name].doubt = f"{step} wrote it in another way"
 
-    def _assign(self, step: Step, update: "_Update", name: str, written: str) -> None:
+    def _assign(self, step: Step, update: PlainUpdate, name: str, written: str) -> None:
         itself = f"{ALIAS}.{self._dialect.quote(name)}"
         copy = self.copies.setdefault(name, CopiedColumn(name, itself))
         value, where, sources = (
@@ -247,50 +244,3 @@ class _History:
 
     def _tokens(self, sql: str) -> list[Token]:
         return [token for token in tokenize(sql, self._dialect) if token.kind != "comment"]
-
-
-@dataclass(frozen=True)
-class _Update:
-    alias: str
-    values: dict[str, str]
-    sources: str
-    where: str
-
-
-def _read(cursor: Cursor) -> _Update | None:
-    """`UPDATE t [AS a] SET …`, or ClickHouse's `ALTER TABLE t UPDATE …`."""
-    verb = cursor.take("UPDATE ONLY", "UPDATE", "ALTER TABLE")
-    if not verb:
-        return None
-    alias = cursor.table().name
-    cursor.cluster()
-    if verb == "ALTER TABLE":
-        cursor = cursor.after("UPDATE")
-    else:
-        cursor.take("AS")
-        alias = alias if cursor.sees("SET") else cursor.column()
-        cursor.expect("SET")
-    values = _assignment(cursor)
-    while cursor.take(","):
-        values |= _assignment(cursor)
-    sources = cursor.until("WHERE", *_ENDS).text if cursor.take("FROM") else ""
-    where = cursor.until(*_ENDS, ",").text if cursor.take("WHERE") else ""
-    return _Update(cursor.dialect.fold_column(alias, quoted=True), values, sources, where)
-
-
-def _assignment(cursor: Cursor) -> dict[str, str]:
-    """Pass `a = 1` or `(a, b) = (1, 2)`."""
-    several = cursor.sees("(")
-    names = cursor.columns() if several else (cursor.column(),)
-    cursor.expect("=")
-    value = cursor.until(",", "FROM", "WHERE", *_ENDS)
-    text = value.text
-    while cursor.peek(-1).key == "DISTINCT" and cursor.take("FROM"):
-        text += " FROM " + cursor.until(",", "FROM", "WHERE", *_ENDS).text
-    if not several:
-        return {} if text.upper() == "DEFAULT" else {names[0]: text}
-    value.take("ROW")
-    items = value.unwrapped().split()
-    if value.unwrapped().sees("SELECT", "WITH") or len(items) != len(names):
-        return {}
-    return {name: item.text for name, item in zip(names, items, strict=True)}

@@ -196,6 +196,11 @@ class Dialect:
         """The widest there is."""
         return f"CAST({value} AS DECIMAL{'' if self.unlimited_decimals else f'(38, {scale})'})"
 
+    def significant_digits(self, number: str) -> str:
+        """As text, to 12 digits, which the order of a sum does not reach."""
+        # Adding zero turns a negative zero into a plain one.
+        return f"printf('%.11e', {self.as_double(number)} + 0)"
+
     def as_integer(self, boolean: str) -> str:
         return f"CAST({boolean} AS INTEGER)"
 

@@ -29,7 +29,6 @@ class Token(Struct, frozen=True, gc=False):
         return self.start + len(self.text)
 
 
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _ROWS = re.compile(r";[ \t]*+(?:--[^\n]*+)?\n.*?^\\\.$", re.DOTALL | re.MULTILINE)
 
@@ -118,13 +117,19 @@ def _quoted(opening: str, *, backslash: bool) -> str:
     return rf"{re.escape(opening)}(?:{body}|{closing}{closing})*+{closing}"
 
 
+def _letter_or(more: str) -> str:
+    """All that is not ASCII is a letter. As a range, that would take 5 ms to compile."""
+    others = re.findall(f"[^A-Za-z_{more}]", bytes(range(128)).decode())
+    return f"[^{re.escape(''.join(others))}]"
+
+
 @cache
 def _pattern(dialect: Dialect) -> re.Pattern[str]:
     engine, backslash = dialect.engine, dialect.escapes_within("'")
     strings = [_quoted("'", backslash=backslash)]
     names = [_quoted(mark, backslash=dialect.escapes_within(mark)) for mark in dialect.name_quotes]
-    word = rf"[{_LETTER}][{_LETTER}0-9$]*"
-    dollar = rf"\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$"
+    word = _letter_or("") + _letter_or("0-9$") + "*"
+    dollar = rf"\$(?:{_letter_or('')}{_letter_or('0-9')}*+)?\$"
     space = r"[ \t\n\r\f\v]"
     if engine in ("postgres", "duckdb"):
         # An E-string that goes on in the next line keeps its escapes.
@@ -139,7 +144,7 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
         strings += [_quoted('"', backslash=True), r"[Rr]'[^']*'", r'[Rr]"[^"]*"']
     elif engine == "mssql":
         strings.append(f"[Nn]{strings[0]}")
-        word, dollar = rf"[{_LETTER}@#][{_LETTER}0-9$@#]*", "(?!)"
+        word, dollar = _letter_or("@#") + _letter_or("0-9$@#") + "*", "(?!)"
     elif engine == "clickhouse":
         strings.append("\u2018[^\u2019]*\u2019")
         names.append("\u201c[^\u201d]*\u201d")

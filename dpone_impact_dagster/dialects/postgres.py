@@ -4,6 +4,8 @@ from dpone_impact_dagster.dialects.dialect import Dialect
 from dpone_impact_dagster.dialects.types import Kind, ValueType, aliases
 from dpone_impact_dagster.model.tables import TableName
 
+_OWN_TYPES = {Kind.JSON: "JSONB", Kind.BINARY: "BYTEA"}
+
 
 class Postgres(Dialect):
     sqlglot = "postgres"
@@ -24,9 +26,10 @@ class Postgres(Dialect):
         return super().literal(text)
 
     def spell_type(self, value: ValueType) -> str | None:
-        return {Kind.JSON: "JSONB", Kind.BINARY: "BYTEA"}.get(value.kind) or super().spell_type(
-            value
-        )
+        return _OWN_TYPES.get(value.kind) or super().spell_type(value)
+
+    def significant_digits(self, number: str) -> str:
+        return f"to_char({self.as_double(number)} + 0, '9.99999999999EEEE')"
 
     def has_zone(self, timestamp: str) -> str:
         return f"CAST(pg_typeof({timestamp}) AS TEXT) = 'timestamp with time zone'"

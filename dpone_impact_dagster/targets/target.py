@@ -220,6 +220,10 @@ class Target(ABC):
         """SQL for a number that depends on every value and NULL."""
         raise self._cannot_check("that no value is lost", "row_hash")
 
+    def quick_hash(self, expressions: Sequence[str]) -> str:
+        """As `row_hash`, for values of the same types on both sides that are compared at once."""
+        return self.row_hash(expressions)
+
     def activity(self) -> str | None:
         """How far the running statement is. Called from another thread."""
         return None

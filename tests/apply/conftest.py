@@ -1,6 +1,17 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from tests.apply.shop import stock
+from tests.engines import memory_folder
+
+
+@pytest.fixture
+def tmp_path():
+    """In memory if it can be, since every entry in a ledger is synced to disk."""
+    with tempfile.TemporaryDirectory(dir=memory_folder()) as folder:
+        yield Path(folder)
 
 
 @pytest.fixture

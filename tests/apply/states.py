@@ -38,11 +38,11 @@ def state_of(database, *, ledger=False):
                 sorted(map(repr, target.query(q))) for q in _DEFINITIONS[database.engine]
             ],
             "dependents": snapshot.dependents and [(d.id, d.sql) for d in snapshot.dependents],
-            **{".".join(table.parts[-2:]): _contents(target, table) for table in tables},
+            **{".".join(table.parts[-2:]): contents_of(target, table) for table in tables},
         }
 
 
-def _contents(target, table):
+def contents_of(target, table):
     try:
         shape = target.shape(table)
         columns = shape and [target.dialect.quote(column.name) for column in shape.columns]

@@ -59,10 +59,11 @@ def test_the_catalog_is_read_once_for_the_gate_and_the_guard(postgres, monkeypat
         assert [one.table.name for one in target.snapshot().tables] == ["sales"]
 
 
-def test_a_refusal_passes_through_and_frees_the_lock(shop):
+def test_a_dry_run_and_a_refusal_leave_no_ledger_and_no_lock(shop):
     def refuse(progress):
         raise Refusal(f"not while {progress.stage}")
 
+    assert run(shop, ADD, execute=False).status == "dry_run"
     with pytest.raises(Refusal, match="not while pending"):
         call(shop, apply.apply_migration, script(shop, ADD), authorize=refuse, execute=True)
     assert shop.columns("dpone_impact.ledger") is None
@@ -133,11 +134,6 @@ def test_x04_a_dry_run_never_counts(clickhouse):
     assert (len(ledger(clickhouse)), ids(clickhouse)) == (entries, [1, 2, 3])
 
 
-def test_a_dry_run_creates_no_ledger(shop):
-    assert run(shop, ADD, execute=False).status == "dry_run"
-    assert shop.columns("dpone_impact.ledger") is None
-
-
 @pytest.mark.parametrize("ddl", [(), ("ALTER TABLE shop.orders MODIFY COMMENT 'x'",)])
 def test_x05_a_change_without_sql_is_never_called_applied(clickhouse, ddl):
     change = packs.listed("column_missing", "columns.coupon", None, "String")
@@ -159,24 +155,23 @@ def test_p04_a_damaged_pack_is_refused(clickhouse):
     assert "amount" in clickhouse.columns("shop.orders")
 
 
-@pytest.mark.parametrize(
-    ("checks", "complaint"),
-    [
-        ("SELECT count(*) FROM shop.orders; SELECT 3.0;", None),
-        (
-            "SELECT id FROM shop.orders ORDER BY 1; SELECT id FROM shop.orders ORDER BY 1 DESC;",
-            None,
-        ),
-        ("SELECT count(*) FROM shop.orders; SELECT 4;", "different values"),
-        ("SELECT id FROM shop.orders; SELECT 1;", "3 rows and 1"),
-        ("SELECT 1; SELECT 1; SELECT id FROM shop.orders WHERE id > 1;", "returned 2"),
-    ],
-)
-def test_validations_decide_whether_the_next_phase_runs(shop, checks, complaint):
-    outcome = run(shop, f"-- dpone-impact: validate\n{checks}\n-- dpone-impact: phase add\n{ADD}")
-    assert outcome.status == ("failed" if complaint else "applied")
-    assert (complaint or "") in said(outcome)
-    assert ("channel" in shop.columns("shop.orders")) == (complaint is None)
+def test_validations_decide_whether_the_next_phase_runs(shop):
+    def checked(name, checks):
+        sql = f"-- dpone-impact: validate\n{checks}\n-- dpone-impact: phase add\n{ADD}"
+        return run(shop, script(shop, sql, name))
+
+    for complaint, checks in {
+        "different values": "SELECT count(*) FROM shop.orders; SELECT 4;",
+        "3 rows and 1": "SELECT id FROM shop.orders; SELECT 1;",
+        "returned 2": "SELECT 1; SELECT 1; SELECT id FROM shop.orders WHERE id > 1;",
+    }.items():
+        outcome = checked(complaint, checks)
+        assert (outcome.status, complaint in said(outcome)) == ("failed", True), checks
+    assert "channel" not in shop.columns("shop.orders")
+    agreeing = """SELECT count(*) FROM shop.orders; SELECT 3.0;
+        SELECT id FROM shop.orders ORDER BY 1; SELECT id FROM shop.orders ORDER BY 1 DESC;"""
+    assert checked("agreeing", agreeing).status == "applied"
+    assert "channel" in shop.columns("shop.orders")
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])

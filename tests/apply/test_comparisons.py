@@ -95,3 +95,10 @@ def test_rows_are_paired_by_a_key_and_else_counted(duckdb):
     assert compare("(1, 1), (2, 2)", "(1, 2), (2, 1)").rows_differing == 2
     assert compare("(1, 1), (1, 1)", "(1, 1), (1, 1), (1, 1)").rows_gained == 1
     assert compare("(1, 1), (2, 2)", "(2::BIGINT, 2.0), (1, 1.0)").identical
+
+
+def test_wide_numbers_that_duckdbs_own_hash_confuses_differ(duckdb_db):
+    with duckdb_db.open() as target:
+        target.execute("CREATE TABLE a AS SELECT 1 AS id, 0::HUGEINT AS total")
+        target.execute("CREATE TABLE b AS SELECT 1 AS id, -1::HUGEINT AS total")
+        assert Tables(target, TableName("a"), TableName("b")).compare("m").rows_differing == 1

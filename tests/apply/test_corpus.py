@@ -8,8 +8,9 @@ import pytest
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.changes import read_migration
 from dpone_impact_dagster.dialects import dialect_for, split_script
+from dpone_impact_dagster.model.tables import TableName
 from tests.apply.shop import codes, run, said, script
-from tests.apply.states import state_of
+from tests.apply.states import contents_of, state_of
 from tests.needs import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -33,9 +34,9 @@ def directly(database, sql):
 
 def reset(database):
     schemas = ("dpone_impact", "archive", "cold", "analytics")
-    database.run(*map(_EMPTY[database.engine].format, schemas))
+    emptying = ";".join(map(_EMPTY[database.engine].format, schemas))
     setup = (SHARED / "sql/setup" / f"{database.engine}.sql").read_text()
-    directly(database, setup.replace("DEFAULT now()", "DEFAULT '2024-01-01'"))
+    directly(database, emptying + ";" + setup.replace("DEFAULT now()", "DEFAULT '2024-01-01'"))
 
 
 def test_each_script_leaves_what_running_it_directly_leaves(any_db):
@@ -48,10 +49,12 @@ def test_each_script_leaves_what_running_it_directly_leaves(any_db):
     with any_db.kept_running():
         for case in cases:
             reset(any_db)
-            if case["id"] not in REFUSED:
+            if case["id"] in REFUSED:
+                expected = state_of(any_db)
+            else:
                 directly(any_db, case["sql"])
-            expected = state_of(any_db)
-            reset(any_db)
+                expected = state_of(any_db)
+                reset(any_db)
             outcome = run(any_db, script(any_db, case["sql"]))
             refusals = [REFUSED[case["id"]]] if case["id"] in REFUSED else []
             if codes(outcome.blockers) != refusals or state_of(any_db) != expected:
@@ -69,6 +72,11 @@ def pack_case(database, number):
     return read_migration(folder / "pack.json")
 
 
+def orders_in(database):
+    with database.open() as target:
+        return contents_of(target, TableName("orders", "analytics"))
+
+
 def test_each_pack_ends_as_it_should(clickhouse):
     endings = {
         "applied": "02 05 09 10 14 17",
@@ -79,11 +87,12 @@ def test_each_pack_ends_as_it_should(clickhouse):
     for status, numbers in endings.items():
         for number in numbers.split():
             migration = pack_case(clickhouse, number)
-            before = state_of(clickhouse).get("analytics.orders")
+            before = None if status == "applied" else orders_in(clickhouse)
             outcome = run(clickhouse, migration)
             assert outcome.status == status, (number, said(outcome))
             if status != "applied":
-                assert state_of(clickhouse)["analytics.orders"] == before, number
+                assert before, number
+                assert orders_in(clickhouse) == before, number
 
 
 def test_the_postgres_pack_applies(postgres):

@@ -9,16 +9,15 @@ from tests import packs
 from tests.apply.shop import LATE_ROW, call, codes, ids, leave, pack, rebuild_sql, run, said, script
 
 
-@pytest.mark.parametrize("pause", ["backfill", "check"])
-def test_rows_that_arrive_after_the_backfill_are_carried_over(shop, pause):
+def test_rows_that_arrive_before_the_validations_are_carried_over(shop):
     sql = rebuild_sql(shop.engine)
-    run(shop, sql, through_phase=pause)
+    run(shop, sql, through_phase="backfill")
     shop.run(LATE_ROW, "DELETE FROM shop.orders WHERE id = 1")
     assert run(shop, sql).status == "applied"
     assert ids(shop) == [2, 3, 4]
 
 
-def test_a_change_beside_a_null_in_a_computed_column_is_noticed(shop):
+def test_a_change_after_the_validations_is_noticed_beside_a_null_in_a_computed_column(shop):
     sql = rebuild_sql(shop.engine, select="id, customer_id, amount * 100, status, note")
     run(shop, sql, through_phase="check")
     update = (
@@ -29,6 +28,13 @@ def test_a_change_beside_a_null_in_a_computed_column_is_noticed(shop):
     shop.run(f"{update} amount = 2 WHERE note IS NULL")
     assert run(shop, sql).status == "applied"
     assert shop.rows("SELECT amount FROM shop.orders WHERE id = 2") == [(200,)]
+
+
+def test_rows_that_arrive_after_the_validations_are_carried_over(postgres):
+    run(postgres, rebuild_sql("postgres"), through_phase="check")
+    postgres.run(LATE_ROW, "DELETE FROM shop.orders WHERE id = 1")
+    assert run(postgres, rebuild_sql("postgres")).status == "applied"
+    assert ids(postgres) == [2, 3, 4]
 
 
 def test_a_table_made_by_create_as_is_made_again(postgres):
@@ -169,7 +175,12 @@ def roll_back(database, migration, execute=True):
 
 def test_x11_a_rollback_really_runs_once_and_the_migration_can_follow_it(shop):
     migration = script(shop, rebuild_sql(shop.engine))
-    run(shop, migration, through_phase="cutover")
+    # Before the cutover it drops the shadow table, and swaps nothing.
+    run(shop, migration, phase="backfill")
+    assert roll_back(shop, migration).status == "rolled_back"
+    assert (shop.columns("shop.shadow"), shop.columns("shop.orders")[-1]) == (None, "note")
+
+    assert run(shop, migration, through_phase="cutover").status == "phase_applied"
     assert roll_back(shop, migration, execute=False).status == "dry_run"
     assert "channel" in shop.columns("shop.orders")
     outcome = roll_back(shop, migration)
@@ -180,14 +191,6 @@ def test_x11_a_rollback_really_runs_once_and_the_migration_can_follow_it(shop):
     assert run(shop, migration).status == "applied"
     assert (ids(shop), shop.columns("shop.orders")[-1]) == ([1, 2, 3, 4], "channel")
     assert codes(roll_back(shop, migration).blockers) == ["rollback.too_late"]
-
-
-def test_a_rollback_before_the_cutover_drops_the_shadow_and_swaps_nothing(shop):
-    migration = script(shop, rebuild_sql(shop.engine))
-    run(shop, migration, phase="backfill")
-    assert roll_back(shop, migration).status == "rolled_back"
-    assert (shop.columns("shop.shadow"), shop.columns("shop.orders")[-1]) == (None, "note")
-    assert run(shop, migration).status == "applied"
 
 
 def test_rows_written_after_the_cutover_survive_a_rollback_and_the_next_apply(clickhouse):

@@ -118,3 +118,12 @@ def test_a_row_beyond_the_last_batch_holds_the_drop(shop):
 def test_rows_that_a_filter_leaves_out_are_taken_as_meant(duckdb, filters):
     backfill = ";".join(update(duckdb, "client_id = customer_id", where) for where in filters)
     assert run(duckdb, moved(ADD + backfill)).status == "applied"
+
+
+def test_a_drop_inside_a_block_is_compared_too(postgres):
+    drop = "ALTER TABLE shop.orders DROP COLUMN customer_id;"
+    sql = moved(ADD + update(postgres, "client_id = customer_id"))
+    sql = sql.replace(drop, f"DO $$ BEGIN IF true THEN {drop} END IF; END $$")
+    run(postgres, sql, phase="expand")
+    postgres.run(update(postgres, "customer_id = 777", "id = 1"))
+    assert codes(run(postgres, sql).blockers) == LEFT

@@ -28,6 +28,10 @@ def test_a_cast_is_probed_whatever_comes_before_it(postgres):
         (f"{ALTER} SET (fillfactor = 90); {ALTER} ALTER amount TYPE int", "orders.amount"),
         (f"{ALTER} RENAME amount TO total; {ALTER} ALTER total TYPE int", "orders.total"),
         (f"{ALTER} RENAME TO sales; ALTER TABLE shop.sales ALTER amount TYPE int", "sales.amount"),
+        (
+            f"DO $$ BEGIN IF true THEN {ALTER} ALTER amount TYPE int; END IF; END $$",
+            "orders.amount",
+        ),
     ]:
         outcome = run(postgres, sql, execute=False)
         assert codes(outcome.blockers) == [f"probe.values_changed:shop.{label}"], sql
@@ -128,6 +132,9 @@ def test_sound_migrations_are_not_refused(postgres):
         [
             "ALTER TYPE state RENAME TO old; CREATE TYPE state AS ENUM ('paid', 'open');"
             f"{ALTER} ALTER status TYPE state USING replace(status::text, 'new', 'open')::state",
+            f"DO $$ BEGIN IF false THEN {ALTER} ALTER note TYPE int USING note::int; END IF;END $$",
+            "DO $$ BEGIN UPDATE shop.orders SET amount = round(amount);"
+            f"{ALTER} ALTER amount TYPE int; END $$",
             f"SET TIME ZONE 'Asia/Tokyo'; {ALTER} ALTER at TYPE date",
             f"DELETE FROM shop.customers WHERE id > 101; {ALTER} ALTER note SET NOT NULL",
             f"{ALTER} ADD memo text; UPDATE shop.orders SET memo = note;"
@@ -192,13 +199,14 @@ def test_a_probe_that_runs_out_of_memory_is_not_skipped(clickhouse):
     assert not caught.value.is_about_the_query
 
 
-@pytest.mark.parametrize("name", ["wait_s", "timeout_s", "out_of_memory"])
-def test_a_columns_name_is_never_taken_for_the_engines_complaint(shop, name):
-    layout = shop.engine == "clickhouse" and " ENGINE = MergeTree ORDER BY tuple()"
+def test_a_columns_name_is_never_taken_for_the_engines_complaint(shop):
+    names = ("wait_s", "timeout_s", "out_of_memory")
+    layout = " ENGINE = MergeTree ORDER BY tuple()" if shop.engine == "clickhouse" else ""
     shop.run(
-        f"CREATE TABLE shop.jobs ({name} TEXT){layout or ''}",
-        "INSERT INTO shop.jobs VALUES ('quince')",
+        f"CREATE TABLE shop.jobs ({', '.join(f'{name} TEXT' for name in names)}){layout}",
+        "INSERT INTO shop.jobs VALUES ('quince', 'quince', 'quince')",
     )
-    using = "" if layout else f" USING CAST({name} AS INTEGER)"
-    outcome = run(shop, f"ALTER TABLE shop.jobs ALTER COLUMN {name} TYPE INTEGER{using}")
-    assert codes(outcome.blockers) == [f"probe.values_rejected:shop.jobs.{name}"]
+    for name in names:
+        using = "" if layout else f" USING CAST({name} AS INTEGER)"
+        outcome = run(shop, f"ALTER TABLE shop.jobs ALTER COLUMN {name} TYPE INTEGER{using}")
+        assert codes(outcome.blockers) == [f"probe.values_rejected:shop.jobs.{name}"]

@@ -2,9 +2,10 @@
 
 import pytest
 
+from dpone_impact_dagster.apply import apply_migration
 from dpone_impact_dagster.targets import SqlError
 from tests import packs
-from tests.apply.shop import LATE_ROW, codes, ids, pack, rebuild_sql, run, said, script
+from tests.apply.shop import LATE_ROW, codes, ids, leave, pack, rebuild_sql, run, said, script
 
 ANY, CH, PG, DUCK = None, "clickhouse", "postgres", "duckdb"
 # engine, old type, values, new type, what the probe finds
@@ -46,27 +47,26 @@ NAME = 'it\'s "a" `na`me; --'
 
 
 def test_a_cast_is_refused_exactly_when_it_would_alter_or_reject_a_value(shop):
+    stored = " ENGINE = MergeTree ORDER BY ()" if shop.engine == CH else ""
     with shop.open() as target:
         column = target.dialect.quote(NAME)
-    for number, (engine, old, values, new, expected) in enumerate(CASTS):
-        if engine not in (ANY, shop.engine):
-            continue
-        table = f"shop.t{number}"
-        stored = " ENGINE = MergeTree ORDER BY ()" if shop.engine == CH else ""
-        rows = ", ".join(f"({value})" for value in values.split(", "))
-        shop.run(
-            f"CREATE TABLE {table} ({column} {old}){stored}", f"INSERT INTO {table} VALUES {rows}"
-        )
-        using = f" USING CAST({column} AS {new})" if shop.engine == PG else ""
-        sql = f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {new}{using}"
-        outcome = run(shop, sql, execute=shop.engine == CH and bool(expected))
-        case = (old, new, said(outcome))
-        if expected:
-            kind, count = expected.split()
-            assert codes(outcome.blockers) == [f"probe.values_{kind}:{table}.{NAME}"], case
-            assert f" {count} value" in said(outcome), case
-        else:
-            assert (outcome.status, outcome.warnings) == ("dry_run", ()), case
+        for number, (engine, old, values, new, expected) in enumerate(CASTS):
+            if engine not in (ANY, shop.engine):
+                continue
+            table = f"shop.t{number}"
+            rows = ", ".join(f"({value})" for value in values.split(", "))
+            target.execute(f"CREATE TABLE {table} ({column} {old}){stored}")
+            target.execute(f"INSERT INTO {table} VALUES {rows}")
+            using = f" USING CAST({column} AS {new})" if shop.engine == PG else ""
+            cast = script(shop, f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {new}{using}")
+            outcome = apply_migration(target, cast, lambda _: leave(), execute=bool(expected))
+            case = (old, new, said(outcome))
+            if expected:
+                kind, count = expected.split()
+                assert codes(outcome.blockers) == [f"probe.values_{kind}:{table}.{NAME}"], case
+                assert f" {count} value" in said(outcome), case
+            else:
+                assert (outcome.status, outcome.warnings) == ("dry_run", ()), case
 
 
 def test_x01_a_narrowing_pack_is_refused_before_anything_is_touched(clickhouse):

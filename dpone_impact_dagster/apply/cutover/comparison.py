@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from dpone_impact_dagster.apply.ledger.events import Digest
 from dpone_impact_dagster.changes.parsing.copies import Carried, Copy
 from dpone_impact_dagster.changes.steps import words_in
+from dpone_impact_dagster.dialects.printed import split_outside
 from dpone_impact_dagster.model.tables import TableName, TableShape
 from dpone_impact_dagster.targets import Target
-from dpone_impact_dagster.targets.printed import split_outside
 
 _COLLAPSING = re.compile(r"(Replacing|Collapsing|Summing|Aggregating|Coalescing|Graphite)MergeTree")
 # A row that expires this soon may go from one table while the other is being read.

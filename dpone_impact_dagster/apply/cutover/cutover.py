@@ -154,6 +154,7 @@ class Cutover:
             if not (difference := comparison.difference(computed=False)):
                 return
             self.refill_if_overtaken(step)  # a row may have come while the two were being read
+            # No writer explains it. One more copy is tried, in case a row came and went again.
             if self.refills < MAX_REFILLS - 1 and self._can_refill():
                 self.refills = MAX_REFILLS - 1
                 raise Stale(rebuild.new, difference)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dpone_impact_dagster.apply.probes.prober import Prober, label
-from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.copied_columns import ALIAS, CopiedColumn, copies_of
+from dpone_impact_dagster.changes.copied_columns import ALIAS, CopiedColumn, copies_of, drops_in
 from dpone_impact_dagster.changes.parsing.copies import only_converts
 from dpone_impact_dagster.changes.steps import Step
 from dpone_impact_dagster.model.findings import Code, Finding
@@ -18,7 +17,7 @@ def probe_drops(
     target: Target, prober: Prober, step: Step, steps: Sequence[Step], older: Sequence[Step]
 ) -> Iterator[Finding]:
     """In the step's transaction this takes the drop's lock first, so that no write slips by."""
-    for drop in step.each(act.DropColumn):
+    for drop in drops_in(step):
         table = step.full(drop.table)
         earlier = [other for other in steps if other.number < step.number]
         if not (copies := copies_of(drop.column, table, earlier, older)):

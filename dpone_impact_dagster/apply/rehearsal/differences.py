@@ -5,15 +5,14 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from dpone_impact_dagster.dialects.rounding import significant_digits
-from dpone_impact_dagster.dialects.types import Kind, unwrapped
+from dpone_impact_dagster.dialects.types import Kind
 from dpone_impact_dagster.model.comparisons import ColumnDifference, Comparison
 from dpone_impact_dagster.model.tables import Column, TableName
 from dpone_impact_dagster.targets import SqlError, Target
 
-_NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 _KEY_NAME = re.compile(r"(?i)(^|_)(id|key|sk|pk|uuid)$")
 _MOST_KEYS_TRIED = 4
+_BUCKETS = 2**16
 _NOISE = 1e-11
 
 
@@ -24,12 +23,6 @@ class _Shared(NamedTuple):
     values: tuple[str, str]
     is_number: bool
     is_measure: bool
-
-
-class _Digest(NamedTuple):
-    rows: int
-    whole: object
-    columns: list[object]
 
 
 class _Matches(NamedTuple):
@@ -51,6 +44,7 @@ class Tables:
         self._gained = tuple(column.name for key, column in new.items() if key not in old)
         self._lost = tuple(column.name for key, column in old.items() if key not in new)
         self._left_out = tuple(leave_out)
+        self._rows = [int(target.query(f"SELECT count(*) FROM {t}")[0][0]) for t in self._names]
         self._shared = [
             self._share(column, new[key])
             for key, column in old.items()
@@ -58,18 +52,17 @@ class Tables:
         ]
 
     def compare(self, consumer: str) -> Comparison:
-        before, after = self._digest(0), self._digest(1)
-        pairs = zip(self._shared, before.columns, after.columns, strict=True)
-        changed = [column for column, was, now in pairs if was != now]
-        same_rows = (before.rows, before.whole) == (after.rows, after.whole)
+        before, after = self._rows
+        changed = self._changed_columns() if before == after else self._shared
+        same_rows = changed is None
         same_shape = not (self._gained or self._lost)
         matches, columns = _Matches(0, 0, 0, []), list[ColumnDifference]()
-        if not same_rows:
+        if changed is not None:
             # When values only changed places, no column's own digest shows it.
             suspects = changed or self._shared
-            keys = self._keys(changed, same_count=before.rows == after.rows)
+            keys = self._keys(changed, same_count=before == after)
             keyed = (self._by_key(key, suspects) for key in keys)
-            matches = next(filter(None, keyed), None) or self._as_bags(suspects, before, after)
+            matches = next(filter(None, keyed), None) or self._as_bags(suspects)
             moves = self._total_changes(suspects)
             columns = [
                 ColumnDifference(
@@ -78,12 +71,12 @@ class Tables:
                 for one, count in zip(suspects, matches.by_column, strict=True)
                 if count or moves.get(one.name)
             ]
-        is_empty = same_shape and not (before.rows or after.rows)
+        is_empty = same_shape and not (before or after)
         return Comparison(
             consumer=consumer,
             identical=same_rows and same_shape and not is_empty,
-            rows_before=before.rows,
-            rows_after=after.rows,
+            rows_before=before,
+            rows_after=after,
             rows_gained=matches.gained,
             rows_lost=matches.lost,
             rows_differing=matches.differing,
@@ -101,30 +94,34 @@ class Tables:
 
     def _share(self, old: Column, new: Column) -> _Shared:
         dialect = self._dialect
-        kinds = {dialect.parse_type(unwrapped(column.type)).kind for column in (old, new)}
-        is_number, same_type = kinds <= set(_NUMBERS), old.type == new.type
+        types = [dialect.parse_type(column.type) for column in (old, new)]
+        kinds = {type_.kind for type_ in types}
+        is_number, same_type = all(type_.is_number for type_ in types), old.type == new.type
 
         def comparable(column: Column) -> str:
             name = dialect.quote(column.name)
             # PostgreSQL's unsized decimal spells one number in many ways: 4.5 and 4.50.
             is_exact = same_type and not (Kind.DECIMAL in kinds and dialect.unlimited_decimals)
             if is_number and (Kind.FLOAT in kinds or not (is_exact or kinds == {Kind.INTEGER})):
-                return significant_digits(name, dialect)
+                return dialect.significant_digits(name)
             return name if same_type else dialect.as_text(name)
 
         values = comparable(old), comparable(new)
         return _Shared(old.name, values, is_number, is_number and kinds != {Kind.INTEGER})
 
     def _hash(self, columns: Sequence[_Shared], side: int) -> str:
-        return self._target.row_hash([column.values[side] for column in columns] or ["1"])
+        return self._target.quick_hash([column.values[side] for column in columns] or ["1"])
 
-    def _digest(self, side: int) -> _Digest:
+    def _changed_columns(self) -> list[_Shared] | None:
+        """Those whose values differ, in whatever row. None if the rows are the same."""
         groups = [self._shared, *([column] for column in self._shared)]
-        sums = ", ".join(f"sum({self._hash(group, side)})" for group in groups)
-        [(rows, whole, *columns)] = self._target.query(
-            f"SELECT count(*), {sums} FROM {self._names[side]}"
+        sums = (", ".join(f"sum({self._hash(group, side)})" for group in groups) for side in (0, 1))
+        (rows_before, *before), (rows_after, *after) = (
+            self._target.query(f"SELECT {its} FROM {name}")[0]
+            for its, name in zip(sums, self._names, strict=True)
         )
-        return _Digest(int(rows), whole, columns)
+        pairs = zip(self._shared, before, after, strict=True)
+        return None if rows_before == rows_after else [c for c, was, now in pairs if was != now]
 
     def _keys(self, changed: Sequence[_Shared], *, same_count: bool) -> Iterator[list[_Shared]]:
         """With as many rows as before, a column whose values changed is taken for no key."""
@@ -134,45 +131,50 @@ class Tables:
         distinct = [key for at, key in enumerate(keys) if key and key not in keys[:at]]
         return iter(distinct[:_MOST_KEYS_TRIED])
 
-    def _both(self, groups: Sequence[Sequence[_Shared]]) -> str:
-        """The rows of both tables, as their side and a hash of each group of columns."""
-        sides = (
-            f"SELECT {side} AS dpone_side, "
-            + ", ".join(
-                f"{self._hash(group, side)} AS dpone_{at}" for at, group in enumerate(groups)
-            )
-            + f" FROM {name}"
-            for side, name in enumerate(self._names)
-        )
-        return f"({' UNION ALL '.join(sides)}) sides"
+    def _hashed(self, groups: Sequence[Sequence[_Shared]], side: int) -> str:
+        """One table's rows, as -1 before or 1 after, and a hash of each group of columns."""
+        hashes = (f"{self._hash(group, side)} AS dpone_{at}" for at, group in enumerate(groups))
+        return f"SELECT {2 * side - 1} AS dpone_side, {', '.join(hashes)} FROM {self._names[side]}"
 
     def _by_key(self, key: list[_Shared], suspects: Sequence[_Shared]) -> _Matches | None:
-        """None if it is no key. Grouping, unlike a join, costs the same when keys repeat."""
-        count_if, numbers = self._dialect.count_if, range(1, len(suspects) + 1)
-        flags = ", ".join(f"min(dpone_{n}) <> max(dpone_{n}) AS differs_{n}" for n in numbers)
-        counts = [
-            count_if("afterwards > 1 OR copies - afterwards > 1"),
-            count_if("copies = afterwards"),
-            count_if("afterwards = 0"),
-            count_if(" OR ".join(f"differs_{n}" for n in numbers)),
-            *(count_if(f"differs_{n}") for n in numbers),
-        ]
+        """None if it is no key."""
+        if self._repeats_often(key):
+            return None
+        others = [column for column in suspects if column not in key]
+        old, new = (self._hashed([key, *([c] for c in others)], side) for side in (0, 1))
+        sides = ["a.dpone_side = -1", "b.dpone_side = 1"]
+        differs = [f"a.dpone_{n} <> b.dpone_{n}" for n in range(1, len(others) + 1)]
+        of_pairs = ["1 = 1", " OR ".join(differs) or "1 = 0", *differs]
+        conditions = [*sides, *(" AND ".join((*sides, f"({one})")) for one in of_pairs)]
         [row] = self._target.query(
-            f"SELECT {', '.join(counts)} FROM"
-            f" (SELECT count(*) AS copies, sum(dpone_side) AS afterwards, {flags}"
-            f" FROM {self._both([key, *([column] for column in suspects)])} "
-            "GROUP BY dpone_0) paired"
+            f"SELECT {', '.join(map(self._dialect.count_if, conditions))}"
+            f" FROM ({old}) a FULL JOIN ({new}) b ON a.dpone_0 = b.dpone_0"
         )
-        repeated, gained, lost, differing, *by_column = map(int, row)
-        return None if repeated else _Matches(gained, lost, differing, by_column)
+        before, after, paired, differing, *by_column = (int(count or 0) for count in row)
+        if [before, after] != self._rows:
+            return None  # the join has repeated some rows
+        found = dict(zip(others, by_column, strict=True))
+        by_column = [found.get(column, 0) for column in suspects]
+        return _Matches(after - paired, before - paired, differing, by_column)
 
-    def _as_bags(self, suspects: Sequence[_Shared], before: _Digest, after: _Digest) -> _Matches:
-        gained, lost = max(after.rows - before.rows, 0), max(before.rows - after.rows, 0)
+    def _repeats_often(self, key: list[_Shared]) -> bool:
+        """A join on it could then be huge. Distinct values fill the buckets evenly."""
+        [(fullest,)] = self._target.query(
+            f"SELECT max(n) FROM (SELECT count(*) AS n FROM {self._names[0]}"
+            f" GROUP BY {self._hash(key, 0)} % {_BUCKETS}) buckets"
+        )
+        usual = self._rows[0] / _BUCKETS
+        return int(fullest or 0) > usual + 7 * math.sqrt(usual) + 10
+
+    def _as_bags(self, suspects: Sequence[_Shared]) -> _Matches:
+        before, after = self._rows
+        gained, lost = max(after - before, 0), max(before - after, 0)
 
         def unmatched(columns: Sequence[_Shared]) -> int:
+            both = " UNION ALL ".join(self._hashed([columns], side) for side in (0, 1))
             [(surplus,)] = self._target.query(
-                "SELECT sum(surplus) FROM (SELECT sum(dpone_side * 2 - 1) AS surplus"
-                f" FROM {self._both([columns])} GROUP BY dpone_0) counted WHERE surplus > 0"
+                "SELECT sum(surplus) FROM (SELECT sum(dpone_side) AS surplus"
+                f" FROM ({both}) sides GROUP BY dpone_0) counted WHERE surplus > 0"
             )
             return int(surplus or 0) - gained
 

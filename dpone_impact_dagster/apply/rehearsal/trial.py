@@ -95,8 +95,14 @@ def _left(target: Target, migration: Migration) -> list[Step]:
 class _ScratchGuard(Guard):
     """Notes what would be refused and goes on, to learn whether the SQL itself runs."""
 
-    complete = True
-    refusals: list[Finding]
+    def __init__(
+        self, target: Target, ledger: Ledger, migration: Migration, *, complete: bool
+    ) -> None:
+        super().__init__(target, ledger, migration, migration_steps(migration, target.home()))
+        self.complete = complete
+        self.refusals = self.look_ahead(
+            [s for s in self.steps if s.number not in ledger.state.done]
+        )
 
     def before(self, step: Step, batch: Sequence[Step]) -> None:
         try:
@@ -129,10 +135,9 @@ class _Trial:
         ledger = Ledger(target, migration)
         done = Ledger(self._live, migration).state.done.values()
         ledger.assume([events.Done(step.step, step.sql) for step in done])
-        steps = migration_steps(migration, target.home())
-        guard = _ScratchGuard(target, ledger, migration, steps)
-        guard.complete = self._scratch.complete and not done
-        guard.refusals = guard.look_ahead([s for s in steps if s.number not in ledger.state.done])
+        guard = _ScratchGuard(
+            target, ledger, migration, complete=self._scratch.complete and not done
+        )
         runner = Runner(target, ledger, guard)
         failures: Sequence[Finding] = ()
         try:

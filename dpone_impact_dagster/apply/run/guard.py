@@ -17,12 +17,15 @@ from dpone_impact_dagster.apply.run.batches import malformed
 from dpone_impact_dagster.apply.run.stops import Stop
 from dpone_impact_dagster.apply.run.validations import Check
 from dpone_impact_dagster.changes import actions as act
+from dpone_impact_dagster.changes.copied_columns import drops_in
 from dpone_impact_dagster.changes.rebuilds import backfills_in, rebuilds_in
 from dpone_impact_dagster.changes.steps import Step, migration_steps, words_in
 from dpone_impact_dagster.changes.timeline import Relation, Timeline
+from dpone_impact_dagster.changes.unblocking import unblocked
 from dpone_impact_dagster.impact.dependents import left_behind
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.migration import Migration
+from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.targets import Target
 
 _DPONE_PAIR = re.compile(r"SELECT (count\(\)|cityHash64\(.*\)) FROM \S+( ORDER BY .*)?")
@@ -139,7 +142,7 @@ class Guard:
 
     def _probe_ahead(self, step: Step, pending: Sequence[Step]) -> Iterator[Finding]:
         # A backfill's expression may depend on a setting, which this session does not have yet.
-        sets = step.does(act.DropColumn) and any(s.does(act.SessionSetting) for s in self.steps)
+        sets = drops_in(step) and any(s.does(act.SessionSetting) for s in self.steps)
         if not sets and all(other.changes_nothing for other in pending):
             yield from self._left_behind(step)
         for at, action, columns in self._probed(step):
@@ -148,7 +151,7 @@ class Guard:
             if origin is None or redefines_for(step, pending):
                 self.deferred.append(step)
                 continue
-            yield from self._prober.action(action, table, origin)
+            yield from self._probe(step, action, table, origin)
             if self._withdraw_skips_since(warned) or isinstance(action, act.ChangeType):
                 continue
             if not any(table in other.tables for other in pending) and self._target.shape(table):
@@ -166,19 +169,29 @@ class Guard:
         for at, action, _ in self._probed(step):
             if (step.number, at) not in self._answered:
                 table = self._target.locate(action.table)
-                yield from self._prober.action(action, table, Origin(table))
+                yield from self._probe(step, action, table, Origin(table))
         for backfill in self._backfills:
             if backfill.step == step:
                 yield from probe_backfill(self._target, self._prober, backfill, ()) or ()
 
+    def _probe(
+        self, step: Step, action: act.TableAction, table: TableName, origin: Origin
+    ) -> Iterator[Finding]:
+        for finding in self._prober.action(action, table, origin):
+            # A block may not reach its cast. If it does, the engine rejects those values itself.
+            if not (step.does(act.Block) and finding.has(Code.PROBE_VALUES_REJECTED)):
+                yield finding
+
     def _probed(self, step: Step) -> Iterator[tuple[int, act.TableAction, Collection[str]]]:
         """The actions that have a probe, each with its place and the columns that decide it."""
-        actions = step.each(act.TableAction)
+        actions = [a for a in unblocked(step.actions) if isinstance(a, act.TableAction)]
         for at, action in enumerate(actions):
             if (columns := probed_columns(action, self._target)) is None:
                 continue
-            first = actions[:at]
-            if isinstance(action, act.ChangeType):
+            first, is_cast = actions[:at], isinstance(action, act.ChangeType)
+            if step.does(act.Block):  # only a cast can do harm without an error
+                moot = not is_cast or any(disturbs(other, columns) for other in first)
+            elif is_cast:
                 moot = any(isinstance(a, act.DropColumn) and disturbs(a, columns) for a in first)
             else:  # the same statement may repair the rows, and the engine will judge them
                 moot = any(disturbs(other, columns) for other in first)

@@ -11,6 +11,7 @@ from dpone_impact_dagster.changes.parsing import parse_statement, tables_read
 from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
 from dpone_impact_dagster.changes.parsing.queries import cursors
 from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.changes.unblocking import unblocked
 from dpone_impact_dagster.dialects.names import table_of
 from dpone_impact_dagster.model.locks import HeldOut
 from dpone_impact_dagster.model.tables import TableName
@@ -35,18 +36,14 @@ def postgres_locks(step: Step, known: Known) -> list[Lock]:
         found = [lock for cursor in statements for lock in _locks(cursor, step.actions, known)]
     except Unreadable:
         return [_UNKNOWN]
-    return [*found, _UNKNOWN] if _hides_locks(step.actions, known) else found
+    is_hidden = any(_hides_locks(action, known) for action in unblocked(step.actions))
+    return [*found, _UNKNOWN] if is_hidden else found
 
 
-def _hides_locks(actions: Sequence[act.Action], known: Known) -> bool:
-    def hides(action: act.Action) -> bool:
-        if isinstance(action, act.Block):
-            return _hides_locks(action.actions, known)
-        if isinstance(action, act.Call):  # only a volatile function may run DDL or LOCK
-            return known.volatile.get(action.routine.name, True)
-        return isinstance(action, act.Unknown)
-
-    return any(map(hides, actions))
+def _hides_locks(action: act.Action, known: Known) -> bool:
+    if isinstance(action, act.Call):  # only a volatile function may run DDL or LOCK
+        return known.volatile.get(action.routine.name, True)
+    return isinstance(action, act.Unknown)
 
 
 def _locks(cursor: Cursor, actions: Sequence[act.Action], known: Known) -> Iterator[Lock]:

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.changes import actions as act
-from dpone_impact_dagster.changes.copied_columns import copies_of
+from dpone_impact_dagster.changes.copied_columns import copies_of, drops_in
 from dpone_impact_dagster.changes.locks import safe_forms
 from dpone_impact_dagster.changes.locks.modes import Lock
 from dpone_impact_dagster.changes.rebuilds import rebuilds_in
@@ -33,7 +32,7 @@ def probe_locks(transactions: Sequence[Batch], older: Sequence[Step]) -> dict[in
 def _of_drops(steps: Sequence[Step], older: Sequence[Step]) -> Iterator[tuple[Step, Lock]]:
     older = [_at_home(step) for step in older]
     for at, step in enumerate(steps):
-        for drop in step.each(act.DropColumn):
+        for drop in drops_in(step):
             copies = copies_of(drop.column, step.full(drop.table), steps[:at], older)
             if any(not copy.obstacle for copy in copies):
                 yield step, _scan(drop.table, "copied_column")

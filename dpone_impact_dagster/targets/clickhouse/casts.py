@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
+from dpone_impact_dagster.dialects.printed import QUOTED
 from dpone_impact_dagster.dialects.types import Kind, unwrapped
 from dpone_impact_dagster.targets.casts import Cast, CastChecks
 from dpone_impact_dagster.targets.errors import SqlError
-from dpone_impact_dagster.targets.printed import QUOTED
 
 
 class ClickHouseCasts(CastChecks):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dpone_impact_dagster.dialects import is_nullable_type
+from dpone_impact_dagster.dialects.printed import NAME, QUOTED, split_outside, unquoted
 from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.snapshots import (
     COMPLETE,
@@ -21,8 +22,7 @@ from dpone_impact_dagster.targets.catalog import (
     size,
     tables_from,
 )
-from dpone_impact_dagster.targets.printed import NAME, QUOTED, split_outside, unquoted
-from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, Row, TableState, Target
+from dpone_impact_dagster.targets.target import LEDGER_SCHEMA, TableState, Target
 
 USERS_OWN = (
     f"database NOT IN ('', 'system', 'information_schema', 'INFORMATION_SCHEMA', '{LEDGER_SCHEMA}')"
@@ -143,21 +143,19 @@ def read_snapshot(target: Target) -> Snapshot:
     tables = tables_from(typed)
     columns = {read.table: read.columns for read in tables}
     rows = target.query(
-        "SELECT database, name, engine, as_select, create_table_query FROM system.tables"
-        f" WHERE {USERS_OWN} AND engine IN {tuple(_NODE_TYPES)}"
+        "SELECT database, name, engine, engine_full, as_select, create_table_query"
+        f" FROM system.tables WHERE {USERS_OWN} AND NOT startsWith(name, '.')"
+        " ORDER BY database, name"
     )
-    dependents = [_dependent(row, columns) for row in rows]
-    engines = target.query(
-        "SELECT database, name, engine, engine_full, create_table_query FROM system.tables"
-        f" WHERE {USERS_OWN} AND NOT startsWith(name, '.') ORDER BY database, name"
-    )
-    relations = []
-    for database, name, engine, layout, definition in engines:
+    relations, dependents = [], []
+    for database, name, engine, layout, select, definition in rows:
         table, has_ttl = TableName(name, database), " TTL " in re.sub(QUOTED, "", definition)
         relations.append(
             Relation(table=table, kind=engine, columns=typed.get(table, ()), has_ttl=has_ttl)
         )
-        if engine in _PROXIES:
+        if engine in _NODE_TYPES:
+            dependents.append(_dependent(table, engine, select, definition, columns.get(table, ())))
+        elif engine in _PROXIES:
             dependents.append(_proxy(target, table, engine, layout, columns))
     # Other engines would ask a remote server, or report a buffer that is always moving.
     sizes = target.query(
@@ -225,9 +223,9 @@ def _merged(target: Target, table: TableName, *arguments: str) -> list[TableName
     return [TableName(*row) for row in rows]
 
 
-def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent:
-    database, name, engine, select, definition = row
-    table = TableName(name, database)
+def _dependent(
+    table: TableName, engine: str, select: str | None, definition: str, columns: tuple[str, ...]
+) -> Dependent:
     writes, reads = None, []
     if engine == "MaterializedView":
         head = split_outside(definition, " AS ")[0]
@@ -241,10 +239,10 @@ def _dependent(row: Row, columns: dict[TableName, tuple[str, ...]]) -> Dependent
         }
         select = options.get("QUERY")
         if "TABLE" in options:
-            parent = TableName(options["TABLE"], options.get("DB") or database)
+            parent = TableName(options["TABLE"], options.get("DB") or table.schema)
             # An expression or a filter can name any column.
             plain = "WHERE" not in options and " EXPRESSION " not in definition
-            reads = [TableRead(parent, columns.get(table, ()) if plain else ())]
+            reads = [TableRead(parent, columns if plain else ())]
     return Dependent(
         id=dependent_id(table),
         node_type=_NODE_TYPES[engine],

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from dpone_impact_dagster.dialects.printed import NAME, unquoted
 from dpone_impact_dagster.model.snapshots import QueryLogReader, TableRead
 from dpone_impact_dagster.model.tables import TableName
-from dpone_impact_dagster.targets.printed import NAME, unquoted
 from dpone_impact_dagster.targets.target import Target
 
 QUERY_LOG_DAYS = 30

@@ -144,6 +144,16 @@ class DuckDBTarget(Target):
         # Unsigned, its sum would be a double, which depends on the order of the rows.
         return f"CAST({digest} >> 64 AS HUGEINT)"
 
+    def quick_hash(self, expressions: Sequence[str]) -> str:
+        # DuckDB's own hash confuses some values of other types, such as 0 and -1 as HUGEINT.
+        plain = "'INTEGER', 'BIGINT', 'UBIGINT', 'VARCHAR', 'DATE', 'TIMESTAMP', 'BOOLEAN'"
+        hashes = [
+            f"CASE WHEN typeof({one}) IN ({plain}) THEN hash({one})"
+            f" ELSE hash(CAST({one} AS VARCHAR)) END"
+            for one in expressions
+        ]
+        return hashes[0] if len(hashes) == 1 else f"hash({', '.join(hashes)})"
+
     def activity(self) -> str | None:
         percent = self._session.query_progress()
         return f"{percent:.0f}% done" if percent >= 0 else None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes.steps import Step
+from dpone_impact_dagster.changes.unblocking import unblocked
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.model.witnessed import WitnessedChange
 from dpone_impact_dagster.targets.errors import Fault, SqlError
@@ -104,7 +105,7 @@ class PostgresWitness(Witness):
 
     @contextmanager
     def watching(self, step: Step) -> Iterator[None]:
-        actions = list(_with_those_in_blocks(step.actions))
+        actions = list(unblocked(step.actions))
         for table in {action.table for action in actions if isinstance(action, _MAY_REWRITE)}:
             self._note_rows(table)
         updated: dict[TableName, set[str]] = defaultdict(set)
@@ -273,11 +274,3 @@ class PostgresWitness(Witness):
     def _since_start(self, oid: int, *totals: int) -> _Counts:
         start = self._at_start.get(oid, _Counts())
         return _Counts(*(now - then for now, then in zip(totals, start, strict=True)))
-
-
-def _with_those_in_blocks(actions: Iterable[act.Action]) -> Iterator[act.Action]:
-    for action in actions:
-        if isinstance(action, act.Block):
-            yield from _with_those_in_blocks(action.actions)
-        else:
-            yield action
