@@ -1,7 +1,7 @@
 """What a kind of proposal supplies. SQL is in `migrations.py`, and contracts in `contracts/`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -37,6 +37,10 @@ class ProposalKind(ABC):
     def background(self, proposal: Proposal) -> Background:
         """What is known of its database, for judging SQL that goes with it."""
         return Background()
+
+    def forerunners(self, proposal: Proposal) -> Sequence[Migration]:
+        """The earlier migrations that may have backfilled a column which it drops."""
+        return ()
 
     def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
         """With the risks that only the live catalog shows. `keep` lets later plans see them."""

@@ -19,6 +19,7 @@ from dpone_impact_dagster.gate.proposal import NO_HINTS, Hints, Proposal, manife
 from dpone_impact_dagster.gate.repeats import Repeats
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.connections import sole_target
 from dpone_impact_dagster.project.manifests import Manifest
@@ -67,6 +68,12 @@ class Migrations(ProposalKind):
         # Only the migration itself is checked against the live catalog.
         return dataclasses.replace(known, is_verified=False)
 
+    def forerunners(self, proposal: Proposal) -> list[Migration]:
+        dropped = [change for change in proposal.changes if change.kind == "drop_column"]
+        if not dropped:
+            return []
+        return self._backgrounds.earlier_files(proposal.target).backfilling(proposal.file, dropped)
+
     def as_found(self, proposal: Proposal, database: Target, *, keep: bool) -> Proposal:
         """A plan may have taken a name for free, or an index for plain. The catalog decides."""
         file, migration, target = proposal.file, proposal.migration, proposal.target
@@ -101,8 +108,7 @@ class Migrations(ProposalKind):
         from dpone_impact_dagster.gate.executors.ledger import LedgerExecutor
 
         executor = ExternalExecutor if proposal.target.apply == "external" else LedgerExecutor
-        earlier = self._backgrounds.earlier_files(proposal.target)
-        return executor(self._project, self._history, proposal, earlier)
+        return executor(self._project, self._history, proposal, self.forerunners)
 
     def _content_id(self, file: MigrationFile) -> str:
         engine = _engine(self._project, file, NO_HINTS, None)

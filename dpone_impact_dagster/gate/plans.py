@@ -55,7 +55,8 @@ class Planner:
         )
         fresh = replace(fresh, recommendations=fresh.recommendations + advice)
         plan = plan_to_resume(started, fresh, migration) if started else fresh
-        return with_lock_advice(plan, proposal, graph.catalog)
+        forerunners = self._proposals.kind_of(proposal).forerunners(proposal)
+        return with_lock_advice(plan, proposal, graph.catalog, forerunners)
 
     def assess(self, proposal: Proposal, change: Change) -> tuple[Policy, BlastRadius]:
         """For a change that the plan lacks: the policy that guards its table, and its reach."""

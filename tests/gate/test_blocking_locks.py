@@ -42,6 +42,17 @@ def test_block_refuses_a_blocking_step_until_it_is_written_safely(shop):
     assert shop.apply("token")["status"] == "applied"
 
 
+def test_block_refuses_a_drop_that_apply_would_compare_and_code_that_is_not_read(shop):
+    shop.policy(blocking_locks="block")
+    shop.migration("1_add", "ALTER TABLE orders ADD key int")
+    shop.migration("2_fill", "UPDATE orders SET key = id")
+    shop.migration("3_drop", "ALTER TABLE orders DROP id")
+    shop.migration("4_call", "CALL tidy()")
+    plan = shop.json("plan", "3_drop")
+    assert (plan["blockers"], plan["locks"][0]["probe"]) == ([CODE], "copied_column")
+    assert shop.json("plan", "4_call")["blockers"] == ["lock.unknown"]
+
+
 def test_concurrently_inside_begin_is_refused_before_anything_runs(shop):
     index = "BEGIN; CREATE INDEX CONCURRENTLY ON orders (id); COMMIT"
     shop.migration("token", f"ALTER TABLE orders ADD token float; {index}")

@@ -1,13 +1,12 @@
 """Running the SQL ourselves, with a ledger in the target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from dpone_impact_dagster import apply
 from dpone_impact_dagster.conform.increments import backfill_counts
 from dpone_impact_dagster.evidence.history import History
-from dpone_impact_dagster.gate.earlier_files import EarlierFiles
 from dpone_impact_dagster.gate.executors.base import Authorize, AuthorizeRollback, Executor, Request
 from dpone_impact_dagster.gate.proposal import Proposal
 from dpone_impact_dagster.model.blast_radius import Derivation
@@ -28,10 +27,14 @@ from dpone_impact_dagster.targets import Target
 
 class LedgerExecutor(Executor):
     def __init__(
-        self, project: Project, history: History, proposal: Proposal, earlier: EarlierFiles
+        self,
+        project: Project,
+        history: History,
+        proposal: Proposal,
+        forerunners: Callable[[Proposal], Sequence[Migration]],
     ) -> None:
         super().__init__(project, history, proposal)
-        self._earlier = earlier
+        self._forerunners = forerunners
 
     def apply(self, request: Request, authorize: Authorize) -> Outcome:
         migration = self.migration
@@ -40,7 +43,6 @@ class LedgerExecutor(Executor):
             authorization = authorize(starts=False)
             if not request.execute:
                 return apply.preview(migration, phase=request.phase).under(authorization)
-        dropped = [change for change in self.proposal.changes if change.kind == "drop_column"]
         with self._connect(read_only=not request.execute) as target:
 
             def under_lock(progress: Progress) -> Authorization:
@@ -56,7 +58,7 @@ class LedgerExecutor(Executor):
                 execute=request.execute,
                 on_step=request.on_step,
                 judge=request.judge,
-                forerunners=self._earlier.backfilling(self.proposal.file, dropped),
+                forerunners=self._forerunners(self.proposal),
             )
             if outcome.status == "applied":
                 # The migration is applied whether or not this can be read.
