@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -22,8 +23,8 @@ APPROVAL = ("--approval", "approval.yaml")
 
 
 class Flow:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, until_the_end):
+        self.root, self.until_the_end = root, until_the_end
         self.db = new_clickhouse(root)
         self.pack(packs.rename_pack())
         self.manifest()
@@ -39,6 +40,7 @@ class Flow:
 
     def create_table(self):
         rows = "INSERT INTO shop.orders (id, customer_id) VALUES (1, 10), (2, 20), (3, 30)"
+        self.until_the_end.enter_context(self.db.kept_running())
         self.db.run(*packs.setup_sql(), rows)
 
     def run(self, *arguments):
@@ -67,7 +69,8 @@ class Flow:
 
 @pytest.fixture
 def flow(tmp_path):
-    return Flow(tmp_path)
+    with ExitStack() as stack:
+        yield Flow(tmp_path, stack)
 
 
 def impacted(plan):

@@ -50,12 +50,7 @@ def on_the_clock(moment, zone):
 def run_in_another_zone(warehouse):
     result = warehouse.conform()
     assert result.code == 0, result.text
-    with warehouse.db.open() as target:
-        target.execute(SESSION_ZONE[warehouse.engine])
-        for phase in read_migration(warehouse.root / "migrations/1_conform.sql").phases:
-            for statement in phase.operations:
-                target.execute(statement.sql)
-            assert [target.query(check.sql) for check in phase.validations] in ([], [[]])
+    assert warehouse.run_unrecorded(first=[SESSION_ZONE[warehouse.engine]]) is None
 
 
 def test_times_agree_with_zoneinfo_whatever_the_sessions_zone(anywhere):

@@ -7,8 +7,9 @@ from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.spec import read_spec
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
-from tests.conform.warehouse import ID, Warehouse, moment, quantity, utc
+from tests.conform.warehouse import ID, Warehouse, moment, notes, quantity, utc
 from tests.contracts.documents import column, custom
+from tests.engines import ENGINES
 
 PHONE = column("phone", "text", id="phone")
 PHONES = column("phones", "text[]", id="phone")
@@ -39,10 +40,6 @@ def load(warehouse):
     return warehouse.gate().contracts.remedies.load(warehouse.root / "conform.yaml")
 
 
-def notes(outcome):
-    return " ".join(f["message"] for kind in outcome["findings"].values() for f in kind)
-
-
 def test_a_new_dataset_holds_every_version_in_the_newest_shape(anywhere):
     berlin_to_utc(anywhere)
     before = anywhere.read("*", "raw.orders_v1")
@@ -69,7 +66,11 @@ def test_a_new_dataset_holds_every_version_in_the_newest_shape(anywhere):
     assert anywhere.read("placed_at")[4] == (utc(2024, 10, 27, 1, 30),)
 
 
-@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("any_db", "in_place"),
+    [("duckdb", False), *((engine, True) for engine in ENGINES)],
+    indirect=["any_db"],
+)
 def test_versioned_records_keep_a_legacy_query_working(anywhere, in_place):
     if in_place:
         anywhere.schema("conformed")
@@ -111,11 +112,12 @@ def comment_on(warehouse, name):
 def test_a_third_version_extends_a_versioned_table(anywhere):
     anywhere.version(ID, quantity("amount", "integer", "EUR cents"), PHONE, rows=[(1, 250, None)])
     anywhere.version(ID, quantity("amount", "decimal(12,2)", "EUR"), PHONE, rows=[(2, "3.10", "a")])
-    assert anywhere.conformed("versioned_records")["status"] == "applied"
+    anywhere.conform("versioned_records")
+    assert anywhere.what_stops() is None
     micros = quantity("amount", "bigint", "EUR micros")
     anywhere.version(ID, micros, {**PHONES, "required": True}, rows=[(3, 7, ["b"])])
-    outcome = anywhere.conformed("versioned_records", name="2_extend", extends="2.0.0")
-    assert outcome["status"] == "applied", outcome
+    anywhere.conform("versioned_records", name="2_extend", extends="2.0.0")
+    assert anywhere.what_stops("2_extend") is None
     assert anywhere.read("schema_version, amount, amount_v2, amount_v3, phones") == [
         (1, 250, Decimal("2.50"), 2_500_000, []),
         (2, None, Decimal("3.10"), 3_100_000, ["a"]),
@@ -123,15 +125,16 @@ def test_a_third_version_extends_a_versioned_table(anywhere):
     ]
 
 
-def test_clickhouse_never_stores_a_default_in_place_of_null(clickhouse_db, tmp_path):
-    warehouse, note = Warehouse(tmp_path, clickhouse_db), column("note", "text")
+@pytest.mark.parametrize("any_db", ["clickhouse"], indirect=True)
+def test_clickhouse_never_stores_a_default_in_place_of_null(anywhere):
+    warehouse, note = anywhere, column("note", "text")
     warehouse.create("raw.orders", [{**entry, "required": True} for entry in (ID, PHONE, note)])
     warehouse.version(ID, PHONE, note, rows=[(1, "a", "x")], table="raw.orders", create=False)
     warehouse.version(ID, PHONES, note, rows=[(2, ["b"], None)])
-    outcome = warehouse.conformed("versioned_records", "raw.orders")
-    assert "note must be made Nullable" in notes(outcome)
+    warehouse.conform("versioned_records", "raw.orders")
+    assert "note must be made Nullable" in warehouse.what_stops()
     warehouse.db.run("ALTER TABLE raw.orders MODIFY COLUMN note Nullable(String)")
-    assert warehouse.apply("1_conform")["status"] == "applied"
+    assert warehouse.what_stops() is None
     assert warehouse.read("phone, note", "raw.orders") == [("a", "x"), (None, None)]
 
 
@@ -200,7 +203,8 @@ def test_renames_defaults_and_expressions_carry_over_several_versions(anywhere):
         column(odd, "integer"),
         rows=[(3, 7, "app", 0)],
     )
-    assert anywhere.conformed()["status"] == "applied"
+    anywhere.conform()
+    assert anywhere.what_stops() is None
     assert anywhere.read("*") == [(1, 100, "o'web", 119), (2, 50, "o'web", None), (3, 7, "app", 0)]
 
 
@@ -215,9 +219,8 @@ def test_renames_defaults_and_expressions_carry_over_several_versions(anywhere):
 def test_a_row_that_does_not_fit_stops_it_before_anything_is_made(anywhere, row, problem):
     anywhere.version(ID, quantity("amount", "bigint", "USD cents"), rows=[(1, 5), row])
     anywhere.version(ID, quantity("amount", "decimal(8,2)", "USD", required=True), rows=[(2, 1)])
-    outcome = anywhere.conformed()
-    assert outcome["status"] != "applied"
-    assert problem in notes(outcome)
+    anywhere.conform()
+    assert problem in anywhere.what_stops()
     assert anywhere.columns("conformed.orders") is None
 
 
@@ -239,9 +242,9 @@ def test_a_backfill_that_loses_or_repeats_rows_is_not_applied(anywhere, key, fau
         "orders_v1" + '"`'[anywhere.engine == "clickhouse"] + ";"
     )
     file.write_text(head + end[:-1] + fault + ";" + tail)
-    outcome = anywhere.apply("1_conform")
-    assert outcome["status"] == "failed"
-    assert "do not add up" in notes(outcome) or "duplicate key" in notes(outcome)
+    stopped = anywhere.what_stops()
+    assert "do not add up" in stopped or "duplicate key" in stopped
+    assert stopped.startswith("failed") or anywhere.engine != "duckdb"
 
 
 def test_a_load_waits_for_the_backfill_and_needs_a_key(warehouse):

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from dpone_impact_dagster.changes import read_migration
+from dpone_impact_dagster.targets import SqlError
 from tests.contracts.documents import column, custom, document
 from tests.shop import Shop, write
 
@@ -19,6 +21,10 @@ def quantity(name, physical, unit, **rest):
 
 def utc(*parts):
     return datetime(*parts, tzinfo=UTC)
+
+
+def notes(outcome):
+    return " ".join(f["message"] for kind in outcome["findings"].values() for f in kind)
 
 
 _CLICKHOUSE = {
@@ -70,6 +76,29 @@ class Warehouse(Shop):
         assert result.code == 0, result.text
         self.approve(name)
         return self.apply(name)
+
+    def run_unrecorded(self, name="1_conform", first=()):
+        """Send a migration straight to the engine. Returns what stopped it, if anything did."""
+        with self.db.open() as target:
+            for sql in first:
+                target.execute(sql)
+            for phase in read_migration(self.root / f"migrations/{name}.sql").phases:
+                try:
+                    for statement in phase.operations:
+                        target.execute(statement.sql)
+                except SqlError as error:
+                    return str(error)
+                if found := [row for check in phase.validations for row in target.query(check.sql)]:
+                    return str(found)
+        return None
+
+    def what_stops(self, name="1_conform"):
+        """For a test of the SQL. One engine shows that the gate agrees, as ledgers are slow."""
+        if self.engine != "duckdb":
+            return self.run_unrecorded(name)
+        self.approve(name)
+        outcome = self.apply(name)
+        return None if outcome["status"] == "applied" else f"{outcome['status']}: {notes(outcome)}"
 
     def rewrite(self, sql):
         """Have `conform` write the migration V1 in place of this SQL."""

@@ -104,7 +104,7 @@ class Project:
         with duckdb.connect() as db:
             db.execute(SETUP + migration)
             for name in self.names:
-                for incremental in (False, True):
+                for incremental in {False, "is_incremental" in self.text(f"{name}.sql")}:
                     result = db.sql(self.compiled(name, incremental))
                     found[name, incremental] = result.columns, Counter(result.fetchall())
         return found

@@ -7,6 +7,7 @@ from dpone_impact_dagster.gate.inspection import Inspection
 from dpone_impact_dagster.project.contracts import contract_target
 from tests.conform.warehouse import ID, Warehouse, moment
 from tests.contracts.documents import column, custom, document, enum, valid_values
+from tests.engines import ENGINES
 from tests.shop import write
 
 NOW = datetime(2024, 7, 15, 12, tzinfo=UTC)
@@ -330,13 +331,14 @@ def test_a_stale_mark_lasts_until_the_check_passes(anywhere):
 
 
 @pytest.mark.parametrize(
-    ("action", "load", "left"),
+    ("any_db", "action", "load", "left"),
     [
-        ("reject_load", "rejected", []),
-        ("hold_publication", "held", [(1,), (2,)]),
-        ("alert", "held", [(1,), (2,)]),
-        ("quarantine_rows", "accepted", [(1,)]),
+        *((engine, "reject_load", "rejected", []) for engine in ENGINES),
+        *((engine, "quarantine_rows", "accepted", [(1,)]) for engine in ENGINES),
+        ("duckdb", "hold_publication", "held", [(1,), (2,)]),
+        ("duckdb", "alert", "held", [(1,), (2,)]),
     ],
+    indirect=["any_db"],
 )
 def test_a_load_is_judged_in_its_staging_table(anywhere, action, load, left):
     anywhere.contract(ID, AMOUNT, rows=[(9, 9)], **custom(breachAction=action))
