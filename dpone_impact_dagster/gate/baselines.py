@@ -12,7 +12,7 @@ from dpone_impact_dagster.project.project import MigrationFile, Project
 
 
 def up_to(project: Project, files: Sequence[MigrationFile], through: str) -> list[MigrationFile]:
-    """Those of one target, up to a name or a version such as V200."""
+    """Those of one kind and target, up to a name or a version such as V200."""
     known = project.migrations()
     stem = Path(through).name
     matches = [name for name, file in known.items() if stem in (name, file.path.name)]
@@ -22,7 +22,8 @@ def up_to(project: Project, files: Sequence[MigrationFile], through: str) -> lis
             f"{through!r} names no single migration. {suggestion(through, matches or known)}"
         )
     last = known[matches[0]]
-    return [f for f in files if f.order <= last.order and f.target == last.target]
+    alike = (f for f in files if (f.kind, f.target) == (last.kind, last.target))
+    return [file for file in alike if file.order <= last.order]
 
 
 def in_dpone_ledger(packs: Sequence[Proposal], path: Path) -> tuple[list[MigrationFile], list[str]]:

@@ -169,3 +169,11 @@ def test_a_deleted_model_breaks_those_that_read_it_from_outside_dbt(tmp_path):
     write(tmp_path / "impact.yaml", {"schema_impact": {"sources": sources}})
     found = plan(tmp_path, MODELS, {name: MODELS[name] for name in ("stg", "revenue")})
     assert (kinds(found), effects(found)) == ([("drop_table", None)], {"report": "breaks"})
+
+
+def test_a_baseline_of_migrations_puts_no_dbt_change_in_force(shop):
+    shop.gate().dbt.put_first_in_force()
+    deploy(shop, DOLLARS)
+    shop.migration("V1", DROP)
+    assert shop.cli("mark-applied", "--through", "V1").code == 0
+    assert shop.gate().dbt.held() == ["fqn:shop.stg+"]
