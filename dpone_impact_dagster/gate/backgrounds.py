@@ -39,13 +39,15 @@ class Backgrounds:
     def of(self, file: MigrationFile, migration: Migration, target: ProjectTarget) -> Background:
         earlier = self.earlier_files(target)
         is_ours = target.apply != "external" and target.type in INSPECTED_ENGINES
+        # Where Flyway applies, nothing tells us of the earlier runs of a repeatable file.
+        may_have_run = file.name.startswith("R__") and target.connection is None
         return Background(
             load_earlier=lambda: [earlier.before(file)],
             glance_at_earlier=partial(earlier.glance, file),
             load_catalogs=partial(self._catalogs_of, target),
             # A pack says itself what is there.
             is_verified=is_ours and migration.pack is None,
-            runs_again=file.name.startswith("R__") or bool(applied_as(self._history, file.name)),
+            runs_again=may_have_run or bool(applied_as(self._history, file.name)),
             autocommit=target.apply == "external",
         )
 

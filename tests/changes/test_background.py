@@ -203,3 +203,21 @@ def test_a_rule_is_found_under_the_name_that_its_table_had(tmp_path):
     shop.migration("V2__rename", "ALTER TABLE inbox RENAME TO mail")
     shop.migration("V3__seed", "INSERT INTO mail VALUES (1)")
     assert risky_kinds(shop, "V3") == {"delete_rows"}
+
+
+def test_the_first_run_of_a_repeatable_file_makes_its_view_and_the_catalog_checks_that(shop):
+    shop.migration("V1__t", TABLE)
+    shop.apply("V1__t")
+    shop.migration("R__v", VIEW)
+    assert risky_kinds(shop, "R__v") == set()
+    shop.db.run("CREATE VIEW shop.v AS SELECT 1 AS id")
+    assert shop.apply("R__v")["status"] == "blocked"
+
+
+def test_dropping_a_key_and_then_its_index_needs_one_approval(postgres_db, tmp_path):
+    postgres_db.run("CREATE TABLE jobs (name text UNIQUE)")
+    shop = Shop(tmp_path / "shop", postgres_db)
+    key = "jobs_name_key"
+    shop.migration("key", f"ALTER TABLE jobs DROP CONSTRAINT {key}; DROP INDEX IF EXISTS {key}")
+    shop.approve("key")
+    assert shop.apply("key")["status"] == "applied"
