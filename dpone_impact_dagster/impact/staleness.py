@@ -82,8 +82,8 @@ def _excerpt(sql: str) -> str:
 
 
 def _changes(old: Plan, new: Plan) -> Iterator[str]:
-    """Those that no SQL shows: a contract's version, or what the engine was seen to do."""
-    if (old.statements or new.statements) and old.witnessed == new.witnessed:
+    """Those that no SQL shows: a contract's version, or what the engine has shown since."""
+    if any(_sql(old, new)) and old.witnessed == new.witnessed:
         return
     before, after = ([subject.summary for subject in plan.subjects] for plan in (old, new))
     yield from (f"now {summary}" for summary in after if summary not in before)

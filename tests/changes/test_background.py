@@ -221,3 +221,10 @@ def test_dropping_a_key_and_then_its_index_needs_one_approval(postgres_db, tmp_p
     shop.migration("key", f"ALTER TABLE jobs DROP CONSTRAINT {key}; DROP INDEX IF EXISTS {key}")
     shop.approve("key")
     assert shop.apply("key")["status"] == "applied"
+
+
+def test_an_approval_that_the_catalog_voids_says_what_it_showed(shop):
+    shop.db.run("CREATE UNIQUE INDEX one_each ON shop.customers (id)")
+    shop.migration("drop", "ALTER TABLE shop.orders DROP note; DROP INDEX shop.one_each")
+    shop.approve("drop")
+    assert "now Drops the unique index" in shop.cli("apply", "drop", "--execute").text
