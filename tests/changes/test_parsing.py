@@ -5,6 +5,7 @@ import pytest
 from dpone_impact_dagster.changes import actions as act
 from dpone_impact_dagster.changes import parse_statement
 from dpone_impact_dagster.model.tables import TableName
+from tests.changes.examples import changes_of, risks_of
 
 T, U = TableName("t", "s"), TableName("u", "s")
 
@@ -94,3 +95,23 @@ def test_what_was_read_before_an_unreadable_clause_is_kept():
 )
 def test_damaged_sql_is_unknown(sql):
     assert isinstance(parse_statement(sql, "postgres")[-1], act.Unknown)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_read"),
+    [
+        ("format('SELECT $1.%I::text, %L', a, b) INTO c USING d", True),
+        ("format('SELECT %s', a)", False),
+        ("format('SELECT %I()', a)", False),
+        ("format('SELECT %Ilower(1)', a)", False),
+        ("format('SELECT * FROM %I', a)", False),
+        ("format('DELETE FROM %I', a)", False),
+        ("format('SELECT ''%L''', a)", False),
+        ("format('SELECT 1 /* %L */', a)", False),
+        ("format('SELECT %L', a) || b", False),
+        ("format('SELECT 1' || b, a)", False),
+    ],
+)
+def test_a_formatted_command_is_read_only_where_no_argument_can_make_it_harmful(command, is_read):
+    changes = changes_of(f"DO $$ BEGIN EXECUTE {command}; END $$", "postgres")
+    assert bool(risks_of(changes)) != is_read

@@ -1,5 +1,6 @@
 """PL/pgSQL, as in a DO block or a function: the plain statements among its control flow."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from dpone_impact_dagster.changes.actions import (
@@ -7,6 +8,7 @@ from dpone_impact_dagster.changes.actions import (
     AssignNew,
     Block,
     CreateTable,
+    Query,
     Unknown,
 )
 from dpone_impact_dagster.changes.parsing.cursor import Cursor, Unreadable
@@ -26,6 +28,8 @@ _HEADS = {
 }
 _JUMPS = ("RETURN QUERY", "RETURN NEXT", "RETURN", "EXIT", "CONTINUE")
 _ONLY_EVALUATE = ("PERFORM", "RAISE", "ASSERT", "NULL", "GET", "FETCH", "MOVE", "CLOSE")
+# In a template of format(): a bare `%s`, or a string or comment that an argument could close.
+_UNDOES_QUOTING = re.compile(r"%(?![IL])|['\"]|[$](?!\d)|--|/[*]")
 
 
 def do(cursor: Cursor, read: StatementReader) -> Iterator[Action]:
@@ -129,8 +133,26 @@ class _Plpgsql:
     def _dynamic(self, cursor: Cursor) -> Iterator[Action]:
         command = cursor.until("INTO", "USING").unwrapped()
         yield from effects_within(cursor)
-        is_literal = len(command.tokens) == 1 and command.peek().kind == "string"
-        yield read_code(code_in(command) if is_literal else "", "sql", cursor.dialect, self._read)
+        if command.sees("FORMAT (") and command.take("FORMAT"):
+            arguments = command.group()
+            yield OPAQUE if command else self._formatted(arguments.until(","))
+        else:
+            yield read_code(_literal_code(command), "sql", cursor.dialect, self._read)
+
+    def _formatted(self, template: Cursor) -> Unknown:
+        """`%I` and `%L` are quoted, so they cannot turn a query of no table into anything else."""
+        sql = _literal_code(template)
+        if _UNDOES_QUOTING.search(sql):
+            return OPAQUE
+        sql = sql.replace("%I", "any_name").replace("%L", "''")
+        code = read_code(sql, "sql", template.dialect, self._read)
+        is_inert = isinstance(code, Block) and not code.reads and set(code.actions) == {Query()}
+        return code if is_inert else OPAQUE
+
+
+def _literal_code(cursor: Cursor) -> str:
+    """Empty unless it is one string and no more."""
+    return code_in(cursor) if len(cursor.tokens) == 1 and cursor.peek().kind == "string" else ""
 
 
 def _assigns(cursor: Cursor) -> bool:
