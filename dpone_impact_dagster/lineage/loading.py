@@ -57,8 +57,8 @@ def evidence_files(sources: Sources, own_manifest: Path | None = None) -> tuple[
     files = manifests.files(sources.manifests, own_manifest)
     for manifest in sources.dbt_manifests:
         files += dbt.files(manifest)
-    if sources.openlineage:
-        files += openlineage.files(Path(sources.openlineage))
+    for path in sources.openlineage_paths:
+        files += openlineage.files(path)
     files += [Path(path) for path in (sources.database, sources.dagster) if isinstance(path, str)]
     for name, options in sources.plugins.items():
         files += plugins.files(name, options)
@@ -86,7 +86,7 @@ def _readers(
         if setting:
             yield source, partial(snapshots.read, setting, known)
     if sources.openlineage:
-        yield "openlineage", partial(openlineage.read, Path(sources.openlineage), known)
+        yield "openlineage", partial(openlineage.read, sources.openlineage_paths, known)
     if sources.manifests:
         yield "manifests", partial(manifests.read, sources.manifests, own)
     for name, options in sorted(sources.plugins.items()):

@@ -41,7 +41,7 @@ class Sources(Settings):
     manifests: Annotated[bool | tuple[str, ...], YES_OR_NO] = False
     # Several for a dbt Mesh.
     dbt_manifest: str | tuple[str, ...] | None = None
-    openlineage: str | None = None
+    openlineage: str | tuple[str, ...] | None = None
     manual: Manual = Field(default_factory=Manual)
     # A snapshot file, or true for the one in the evidence store.
     database: Annotated[bool | str, YES_OR_NO] = False
@@ -66,14 +66,25 @@ class Sources(Settings):
 
     @property
     def dbt_manifests(self) -> list[Path]:
-        given = self.dbt_manifest or ()
-        return [Path(path) for path in ([given] if isinstance(given, str) else given)]
+        return list(map(Path, _paths(self.dbt_manifest)))
+
+    @property
+    def openlineage_paths(self) -> list[Path]:
+        return list(map(Path, _paths(self.openlineage)))
 
     def with_those_of(self, other: "Sources") -> "Sources":
-        """Where a key names one file and the two differ, this one's stands."""
+        """Files add up. Of two snapshots of the database or of Dagster, this one's stands."""
         keys = ("manifests", "dbt_manifest", "openlineage", "database", "dagster", "query_log")
         both = {key: getattr(self, key) or getattr(other, key) for key in keys}
-        if len(paths := dict.fromkeys([*self.dbt_manifests, *other.dbt_manifests])) > 1:
-            both["dbt_manifest"] = tuple(map(str, paths))
+        for key in ("manifests", "dbt_manifest", "openlineage"):
+            ours, theirs = _paths(getattr(self, key)), _paths(getattr(other, key))
+            if ours and not set(theirs) <= set(ours):
+                both[key] = tuple(dict.fromkeys(ours + theirs))
         declared = tuple(dict.fromkeys(self.manual.consumers + other.manual.consumers))
         return self.but(**both, manual=self.manual.but(consumers=declared))
+
+
+def _paths(setting: str | tuple[str, ...] | bool | None) -> tuple[str, ...]:
+    if isinstance(setting, tuple):
+        return setting
+    return (setting,) if isinstance(setting, str) and setting else ()

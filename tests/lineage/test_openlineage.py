@@ -125,3 +125,11 @@ def test_real_events_are_read(path):
     (evidence,) = load_graph(Sources(openlineage=str(path)), "postgres").evidence
     assert evidence.gaps == []
     assert evidence.nodes or evidence.tables
+
+
+def test_the_events_that_two_policies_name_add_up(tmp_path):
+    for job in ("first", "second"):
+        (tmp_path / f"{job}.json").write_text(json.dumps(event(job, [ORDERS])))
+    first, second = (Sources(openlineage=str(path)) for path in sorted(tmp_path.iterdir()))
+    graph = load_graph(first.with_those_of(second), "postgres")
+    assert set(effects(graph, drop("amount"))) == {"etl/first", "etl/second"}

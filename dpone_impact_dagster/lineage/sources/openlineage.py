@@ -1,6 +1,6 @@
 """Jobs from OpenLineage. All events of a job are merged: one run is spread over several."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,10 +41,14 @@ def files(path: Path) -> list[Path]:
     )
 
 
-def read(path: Path, known: Mapping[str, Node], evidence: Evidence, namer: Namer) -> None:
-    history = _History(namer)
-    if not (found := files(path)):
-        raise Unreadable("missing", f"{path} holds no {', '.join(_SUFFIXES)} file.")
+def read(
+    paths: Sequence[Path], known: Mapping[str, Node], evidence: Evidence, namer: Namer
+) -> None:
+    history, found = _History(namer), list[Path]()
+    for path in paths:
+        if not (some := files(path)):
+            evidence.lacks("missing", f"{path} holds no {', '.join(_SUFFIXES)} file.")
+        found += some
     for file in found:
         try:
             faults = history.add_all(events_in(file, may_be_empty=len(found) > 1))
