@@ -13,6 +13,7 @@ import dagster as dg
 from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.snapshots import Dependent, Snapshot, TableRead
 from dpone_impact_dagster.model.tables import TableName
+from dpone_impact_dagster.orchestration.dbt_sources import dbt_sources
 from dpone_impact_dagster.orchestration.deployment import BOARD, Deployment, StepContext
 from dpone_impact_dagster.orchestration.table_assets import table_named
 
@@ -76,6 +77,10 @@ class Host:
     def _keys(self) -> dict[str, dg.AssetKey]:
         return {self._id(key): key for key in self._nodes}
 
+    @cached_property
+    def _dbt_sources(self) -> dict[dg.AssetKey, TableName]:
+        return dict(dbt_sources(self._nodes.values()))
+
     def _dependent(self, key: dg.AssetKey, reported: Mapping[str, Any]) -> Dependent | None:
         node = self._nodes[key]
         parents = sorted(parent for parent in node.parent_keys if parent in self._nodes)
@@ -112,6 +117,9 @@ class Host:
         """The declared name. With none, an asset that has no parents is called as its key."""
         if written := self._fact(key, "dagster/table_name"):
             return table_named(str(written))
+        # dagster-dbt names the table of a source only from 0.29 on.
+        if key in self._dbt_sources:
+            return self._dbt_sources[key]
         if not self._nodes[key].parent_keys and len(key.path) > 1:
             return TableName(*reversed(key.path[-2:]))
         return None
