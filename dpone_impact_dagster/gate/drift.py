@@ -22,8 +22,8 @@ from dpone_impact_dagster.gate.terms import person_named
 from dpone_impact_dagster.impact.policy import Policy, same_person
 from dpone_impact_dagster.model.blast_radius import Consumer, Effect
 from dpone_impact_dagster.model.changes import Change, Hazard
-from dpone_impact_dagster.model.drift import Acceptance, Baseline, Drift, DriftReport
-from dpone_impact_dagster.model.errors import ImpactError, InputError
+from dpone_impact_dagster.model.drift import Acceptance, Baseline, Drift, DriftReport, drift_id
+from dpone_impact_dagster.model.errors import ImpactError, InputError, Refusal
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import TableName
@@ -69,6 +69,12 @@ class DriftWatch:
         """Make each target as it is now the baseline, and return the drift that this accepts."""
         by = person_named(by)
         return self._for_each_target(lambda target: self._accept(target, by, reason))
+
+    def accept_as_seen(self, target: str, seen: str, by: str, reason: str) -> DriftReport:
+        """One target's drift, unless what hurts is no longer that which has the id `seen`."""
+        if not (watched := [one for one in self.targets if one.name == target]):
+            raise InputError(f"The project has no target {target!r} with a connection.")
+        return self._accept(watched[0], person_named(by), reason, seen)
 
     def of_table(self, target: ProjectTarget, table: TableName) -> DriftReport:
         """A look that keeps nothing and tells nobody, so that many can run at once."""
@@ -133,8 +139,12 @@ class DriftWatch:
         save_report(self._project.store, report)
         return report
 
-    def _accept(self, target: ProjectTarget, by: str, reason: str) -> DriftReport:
+    def _accept(
+        self, target: ProjectTarget, by: str, reason: str, seen: str | None = None
+    ) -> DriftReport:
         look, store = self._look(target), self._project.store
+        if seen is not None and seen != drift_id(look.report.drift):
+            raise Refusal(Code.DRIFT_HAS_CHANGED.finding(target.name))
         retired = {(change.table, change.column) for change in look.retired}
         tables = tuple(
             replace(

@@ -1,5 +1,6 @@
 """What a target's tables are expected to be, and how they were last found to differ."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from dpone_impact_dagster.model.blast_radius import Consumer
 from dpone_impact_dagster.model.changes import Change
 from dpone_impact_dagster.model.findings import Finding
+from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
 
 
@@ -58,6 +60,12 @@ class Drift(Struct, frozen=True, kw_only=True):
     @property
     def identity(self) -> object:
         return self.change.kind, self.change.table, self.change.column, self.change.after
+
+
+def drift_id(found: Iterable[Drift]) -> str:
+    """Of the changes that hurt somebody, so that accepting them accepts no other."""
+    harmful = ([d.target, d.change.summary] for d in found if d.consumers)
+    return f"sha256:{short(fingerprint(sorted(harmful)))}"
 
 
 class DriftReport(Struct, frozen=True, kw_only=True):

@@ -514,6 +514,11 @@ class Code(Enum):
     )
 
     # Drift
+    DRIFT_HAS_CHANGED = (
+        "drift.changed",
+        "The drift in {subject} is no longer that which you saw, so nothing was accepted. Run "
+        "drift_job, and follow the new link on the board.",
+    )
     DRIFT_BASELINE_STARTED = (
         "drift.baseline_started",
         "{subject} had no drift baseline. It starts from its last snapshot, or if there is none, "

@@ -15,6 +15,7 @@ from dpone_impact_dagster.model.ids import fingerprint, short
 from dpone_impact_dagster.model.tables import TableName
 from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.assets.board import renew_board
+from dpone_impact_dagster.orchestration.deciders import decider
 from dpone_impact_dagster.orchestration.deployment import Deployment, failure
 from dpone_impact_dagster.orchestration.instance import step_gate
 from dpone_impact_dagster.orchestration.table_assets import TableAssets
@@ -32,6 +33,13 @@ class _Source:
     @property
     def severity(self) -> dg.AssetCheckSeverity:
         return dg.AssetCheckSeverity.ERROR if self.blocks else dg.AssetCheckSeverity.WARN
+
+
+class AcceptanceConfig(dg.Config):
+    target: str
+    drift_id: str
+    by: str
+    reason: str = ""
 
 
 def drift_definitions(deployment: Deployment, assets: TableAssets, cron: str) -> dg.Definitions:
@@ -54,17 +62,7 @@ def drift_definitions(deployment: Deployment, assets: TableAssets, cron: str) ->
             for finding in (*report.gaps, *report.warnings):
                 context.log.warning(one_line(finding.message))
         checked = {report.target for report in reports if report.checked_at}
-        for source in (source for source in sources if source.target in checked):
-            own = [d for d in found if d.target == source.target and _is_of(d, source.table)]
-            context.log_event(
-                dg.AssetCheckEvaluation(  # type: ignore[arg-type]  # Dagster takes it.
-                    asset_key=source.asset,
-                    check_name=deployment.name("drift"),
-                    passed=not any(drift.consumers for drift in own),
-                    severity=source.severity,
-                    metadata=_shown(own),
-                )
-            )
+        _renew_checks(context, deployment, [s for s in sources if s.target in checked], found)
         if unread := [w for report in reports if not report.checked_at for w in report.warnings]:
             raise failure(sentences(unread), _shown(found))
         summary = drift_headline(reports) or "No target has a connection."
@@ -76,10 +74,51 @@ def drift_definitions(deployment: Deployment, assets: TableAssets, cron: str) ->
         find_drift()
 
     return dg.Definitions(
-        jobs=[drift_job],
+        jobs=[drift_job, _acceptance_job(deployment, sources)],
         schedules=[deployment.schedule("drift", drift_job, cron)],
         asset_checks=[_check(deployment, source) for source in sources],
     )
+
+
+def _acceptance_job(deployment: Deployment, sources: Sequence[_Source]) -> dg.JobDefinition:
+    @dg.op(
+        name=deployment.op_name("accept_drift"),
+        required_resource_keys=deployment.resource_keys,
+        out=dg.Out(dg.Nothing),
+    )
+    def accept_drift(context: dg.OpExecutionContext, config: AcceptanceConfig) -> None:
+        with step_gate(deployment, context) as gate:
+            by = decider(context, gate.drift.policy, config.by)
+            report = gate.drift.accept_as_seen(config.target, config.drift_id, by, config.reason)
+            renew_board(context, deployment, gate)
+        _renew_checks(context, deployment, [s for s in sources if s.target == config.target], ())
+        context.add_output_metadata({"accepted_by": by, **_shown(report.drift)})
+
+    @dg.job(name=deployment.name("accept_drift_job"), executor_def=dg.in_process_executor)
+    def accept_drift_job() -> None:
+        """Make a target as it is now the baseline. Use the link on migration_board."""
+        accept_drift()
+
+    return accept_drift_job
+
+
+def _renew_checks(
+    step: dg.OpExecutionContext,
+    deployment: Deployment,
+    sources: Sequence[_Source],
+    found: Sequence[Drift],
+) -> None:
+    for source in sources:
+        own = [d for d in found if d.target == source.target and _is_of(d, source.table)]
+        step.log_event(
+            dg.AssetCheckEvaluation(  # type: ignore[arg-type]  # Dagster takes it.
+                asset_key=source.asset,
+                check_name=deployment.name("drift"),
+                passed=not any(drift.consumers for drift in own),
+                severity=source.severity,
+                metadata=_shown(own),
+            )
+        )
 
 
 def _sources(deployment: Deployment, assets: TableAssets) -> Iterator[_Source]:

@@ -68,7 +68,8 @@ class Stepper:
         config = yaml.safe_load(query["config"][0])
         (op,) = config["ops"].values()
         op["config"].get("decision", op["config"]).update(typed)
-        return self.run(address.path.split("/")[-3], query["tags[0][value]"][0], run_config=config)
+        (partition,) = query.get("tags[0][value]", [""])
+        return self.run(address.path.split("/")[-3], partition, run_config=config)
 
     def run(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dpone_impact_dagster.impact.policy import same_person
-from dpone_impact_dagster.model.drift import Drift, DriftReport
+from dpone_impact_dagster.model.drift import Drift, DriftReport, drift_id
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.model.wording import counted, listed
 from dpone_impact_dagster.report.board import BoardRow
@@ -78,10 +78,11 @@ def drift_rows(found: Sequence[Drift]) -> list[BoardRow]:
     for drift in found:
         if drift.consumers:
             by_table.setdefault(f"{drift.change.table} in {drift.target}", []).append(drift)
-    return [_row(name, own) for name, own in by_table.items()]
+    ids = {d.target: drift_id(o for o in found if o.target == d.target) for d in found}
+    return [_row(name, own, ids[own[0].target]) for name, own in by_table.items()]
 
 
-def _row(name: str, found: Sequence[Drift]) -> BoardRow:
+def _row(name: str, found: Sequence[Drift], seen: str) -> BoardRow:
     what = listed((drift.change.summary for drift in found), limit=2, separator="; ")
     whom = listed(sorted({one.id for drift in found for one in drift.consumers}), limit=3)
     return BoardRow(
@@ -90,7 +91,8 @@ def _row(name: str, found: Sequence[Drift]) -> BoardRow:
         is_partition=False,
         standing="blocked",
         state=f"Drifted since {spoken(min(drift.first_seen for drift in found))}",
-        waits_for=f"{what}. It hurts {whom}. {WAY_ON}",
+        waits_for=f"{what}. It hurts {whom}. Undo it, or mend its readers and accept it.",
+        accepts=(found[0].target, seen),
     )
 
 

@@ -27,23 +27,25 @@ class Launchpad(Struct, frozen=True):
 
     def approve(self, plan: Plan) -> str:
         decision = {"impact_plan_id": brief(plan.impact_plan_id), "approved_by": None}
-        return self._link(plan, "approve", "approval", {"decision": decision})
+        return self._link(plan.migration, "approve", "approval", {"decision": decision})
 
     def respond(self, plan: Plan, verb: str) -> str:
-        return self._link(plan, verb, verb, {"pack_id": brief(plan.pack_id), "by": None})
+        return self._link(plan.migration, verb, verb, {"pack_id": brief(plan.pack_id), "by": None})
 
-    def _link(self, plan: Plan, verb: str, op: str, config: dict[str, Any]) -> str:
+    def accept_drift(self, target: str, seen: str) -> str:
+        config = {"target": target, "drift_id": seen, "by": None}
+        return self._link(None, "accept_drift", "accept_drift", config)
+
+    def _link(self, partition: str | None, verb: str, op: str, config: dict[str, Any]) -> str:
         run_config = {"ops": {"__".join((*self.prefix, op)): {"config": config}}}
         # A null name keeps Launch disabled until one is typed. An empty one would not.
         text = yaml.safe_dump(run_config, sort_keys=False, width=200).replace(" null\n", " \n")
         # In a block, `#` and `:` are text. After a key they would cut the reason short.
         indent = " " * (8 if verb == "approve" else 6)
-        query = {
-            "config": f"{_HINT}\n{text}{indent}reason: |\n{indent}  ",
-            "tags[0][key]": "dagster/partition",
-            "tags[0][value]": plan.migration,
-        }
-        if verb != "approve":
+        query = {"config": f"{_HINT}\n{text}{indent}reason: |\n{indent}  "}
+        if partition:
+            query |= {"tags[0][key]": "dagster/partition", "tags[0][value]": partition}
+        if partition and verb != "approve":
             # A run from a link does not carry its job's tags.
             query |= {"tags[1][key]": "dagster/priority", "tags[1][value]": OBJECTION_PRIORITY}
         job = "_".join((*self.prefix, verb, "job"))

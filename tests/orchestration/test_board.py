@@ -59,8 +59,14 @@ def test_drift_is_on_the_board_until_it_is_accepted_and_then_in_the_audit(shop, 
     shop.cli("drift")
     shop.db.run("ALTER TABLE shop.orders DROP COLUMN note")
     assert dagster.run("drift_job").is_success
-    assert "hurts lookup, margin" in dagster.shown("migration_board")["shop.orders in warehouse"]
-    shop.cli("drift", "--accept", "--by", "ana")
+    row = dagster.shown("migration_board")["shop.orders in warehouse"]
+    assert "hurts lookup, margin" in row
+
+    shop.db.run("ALTER TABLE shop.orders DROP COLUMN amount")
+    assert "no longer that which you saw" in dagster.error_of(dagster.follow(row, by="ana"))
+    dagster.run("drift_job")
+    row = dagster.shown("migration_board")["shop.orders in warehouse"]
+    assert dagster.follow(row, by="ana").is_success
     assert shop.gate().board.rows() == []
     assert [(row.event, row.by) for row in shop.gate().audit()] == [("accepted", "ana")]
 

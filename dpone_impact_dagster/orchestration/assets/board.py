@@ -19,7 +19,7 @@ from dpone_impact_dagster.report.board import (
     tally,
 )
 from dpone_impact_dagster.report.links import Launchpad
-from dpone_impact_dagster.report.markdown import as_markdown
+from dpone_impact_dagster.report.markdown import as_markdown, escape
 from dpone_impact_dagster.report.page import Page, one_line
 from dpone_impact_dagster.report.review import plan_page
 
@@ -120,6 +120,9 @@ def _shown(rows: Sequence[BoardRow], launchpad: Launchpad) -> metadata.Metadata:
 
 
 def _links(row: BoardRow, launchpad: Launchpad) -> str:
+    if row.accepts:
+        label = f"Accept all the drift in {escape(row.accepts[0])}"
+        return metadata.buttons({label: launchpad.accept_drift(*row.accepts)})
     if not row.is_partition:
         return ""
     links = {"Review": launchpad.review(row.name)}

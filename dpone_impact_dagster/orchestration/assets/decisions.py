@@ -11,13 +11,12 @@ from dpone_impact_dagster.model.findings import sentences
 from dpone_impact_dagster.model.times import spoken
 from dpone_impact_dagster.orchestration import metadata
 from dpone_impact_dagster.orchestration.assets.review import reviewed
+from dpone_impact_dagster.orchestration.deciders import decider, proof
 from dpone_impact_dagster.orchestration.deployment import (
     Deployment,
-    StepContext,
     failure,
     proposal_of,
 )
-from dpone_impact_dagster.orchestration.hosting import is_dagster_plus
 from dpone_impact_dagster.orchestration.instance import DIGESTS, step_gate
 from dpone_impact_dagster.report.links import OBJECTION_PRIORITY, brief
 
@@ -54,10 +53,10 @@ def approval_asset(deployment: Deployment) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext, config: ApprovalConfig
     ) -> Iterator[dg.MaterializeResult[None]]:
         """A person's approval of one exact plan. Use the link on gate_verdict."""
-        with step_gate(deployment, context, proof=_proof() if config.decision else None) as gate:
+        with step_gate(deployment, context, proof=proof() if config.decision else None) as gate:
             proposal, approvals = proposal_of(context, gate), []
             if config.decision:
-                by = _decider(context, proposal, config.decision.approved_by)
+                by = decider(context, proposal.policy, config.decision.approved_by)
                 given, review = gate.approve(proposal, *_translated(config.decision, by, proposal))
                 if review.unrecorded:
                     raise failure(review.unrecorded.message)
@@ -97,9 +96,9 @@ def _response_job(
         out=dg.Out(dg.Nothing),
     )
     def respond(context: dg.OpExecutionContext, config: ResponseConfig) -> None:
-        with step_gate(deployment, context, proof=_proof()) as gate:
+        with step_gate(deployment, context, proof=proof()) as gate:
             proposal = proposal_of(context, gate)
-            by = _decider(context, proposal, config.by)
+            by = decider(context, proposal.policy, config.by)
             seen = _whole(config.pack_id, proposal)
             response, doubts = gate.respond(proposal, kind, by, config.reason, seen)
         if doubts:
@@ -122,33 +121,8 @@ def _response_job(
     return job
 
 
-def _decider(step: StepContext, proposal: Proposal, typed: str) -> str:
-    """Dagster+ says who launched a run. Anywhere else, any caller can set that tag."""
-    if "dagster/backfill" in step.run.tags or step.run.parent_run_id:
-        raise failure(
-            "A backfill or a re-execution would repeat a decision that nobody has just made. "
-            "Launch a new run from the link on gate_verdict."
-        )
-    if not is_dagster_plus():
-        return typed
-    if not (launcher := step.run.tags.get("user")):
-        raise failure(
-            "Dagster+ names nobody as this run's launcher. Launch it yourself, in the UI."
-        )
-    if not proposal.policy.speaks_for(launcher, typed):
-        raise failure(
-            f"{launcher} launched this run, and cannot decide as {typed}. Type {launcher}, or "
-            "the name of a team that lists it among its members."
-        )
-    return launcher
-
-
 def _whole(pack_id: str | None, proposal: Proposal) -> str | None:
     return proposal.pack_id if pack_id == brief(proposal.pack_id) else pack_id
-
-
-def _proof() -> str | None:
-    return "Dagster+ login" if is_dagster_plus() else None
 
 
 def _translated(decision: Decision, by: str, proposal: Proposal) -> tuple[Terms, Seen]:
