@@ -10,13 +10,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from playwright.sync_api import Locator, Page, expect, sync_playwright
 
-RENAME = "002 rename unit cost"
-READY_WITHIN, APPLIED_WITHIN, GIVE_UP = 60, 20, 600
+RENAME, LAST = "002 rename unit cost", "005 conform contacts"
+READY_WITHIN, APPLIED_WITHIN, RELOAD, GIVE_UP = 60, 20, 5, 150
 ONLY_LOOPBACK = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
 
@@ -32,26 +32,25 @@ def demo() -> Iterator[str]:
             try:
                 if not any(b"Dagster is running" in line for line in process.stdout or ()):
                     sys.exit("The demo did not start.")
-                yield f"http://127.0.0.1:{port}/assets/migration_board"
+                yield f"http://127.0.0.1:{port}/assets/migration_board?view=events"
             finally:
                 process.terminate()
                 process.communicate()
 
 
-def row(page: Page) -> Locator:
-    return page.get_by_role("row").filter(has_text=RENAME)
+def row(page: Page, name: str = RENAME) -> Locator:
+    return page.get_by_role("row").filter(has_text=name).first
 
 
-def seconds_until(page: Page, board: str, words: str) -> float:
-    """Reloads the board, as an impatient person would."""
+def seconds_until(page: Page, board: str, name: str, words: str) -> float:
+    """Reloads the board every few seconds, as an impatient person would."""
     start = time.monotonic()
     while time.monotonic() - start < GIVE_UP:
         page.goto(board)
-        page.get_by_text("Every change to the warehouse").first.wait_for()
-        page.wait_for_timeout(1500)
-        if words in " ".join(row(page).all_inner_texts()):
+        with suppress(AssertionError):
+            expect(row(page, name)).to_contain_text(words, timeout=RELOAD * 1000)
             return time.monotonic() - start
-    sys.exit(f"The board never said {words!r}.")
+    sys.exit(f"The board never said {words!r} of {name}.")
 
 
 def approve(page: Page) -> None:
@@ -71,16 +70,13 @@ def main() -> None:
         )
         page = browser.new_page()
         page.set_default_timeout(GIVE_UP * 1000)
-        ready = seconds_until(page, board, "Approve")
+        ready = seconds_until(page, board, RENAME, "Approve")
         print(f"The board is ready {ready:.0f} s after the UI (goal: {READY_WITHIN} s)")
         # The demo's own first runs would share the machine with the one that is timed.
-        while (
-            "Applied"
-            not in page.get_by_role("row").filter(has_text="005 conform").first.inner_text()
-        ):
-            seconds_until(page, board, "Approve")
+        settled = ready + seconds_until(page, board, LAST, "Applied")
+        print(f"The demo's safe migrations are all applied {settled:.0f} s after the UI")
         approve(page)
-        applied = seconds_until(page, board, "Applied")
+        applied = seconds_until(page, board, RENAME, "Applied")
         print(f"Applied shows {applied:.0f} s after Launch (goal: {APPLIED_WITHIN} s)")
 
 

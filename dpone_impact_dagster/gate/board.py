@@ -129,6 +129,7 @@ class Board:
             plan=plan,
             can_approve=plan.is_enforced and not plan.damage and standing != "allowed",
             can_reject=plan.is_enforced,
+            can_acknowledge=bool(verdict.deprecations),
         )
 
     def _dbt_changes(self) -> Iterator[BoardRow]:

@@ -40,6 +40,7 @@ _EFFECTS = {
 }
 _INSTEAD_OF = {
     "`dpone-impact acknowledge[^`]*`": "the Acknowledge link",
+    "Run `dpone-impact contract notify[^`]*`": "Give each a channel, or the Acknowledge link",
     "Run `dpone-impact rehearse[^`]*`": "Materialize the asset rehearsal",
 }
 

@@ -35,6 +35,7 @@ class BoardRow(Struct, frozen=True, kw_only=True):
     # The decisions that Dagster can take on it now.
     can_approve: bool = False
     can_reject: bool = False
+    can_acknowledge: bool = False
     # Of drift: the target, and the id of all that accepting it there would accept.
     accepts: tuple[str, str] | None = None
 

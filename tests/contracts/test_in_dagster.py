@@ -1,3 +1,5 @@
+import re
+
 import dagster as dg
 import pytest
 
@@ -73,7 +75,10 @@ def test_a_new_version_is_a_partition_that_waits_for_its_consumers(shop, inbox):
         assert shown["verdict"] == "blocked"
         assert "in 30 days. Not acknowledged by: finance" in str(shown)
 
-        assert dagster.follow(shown["acknowledge"], by="finance", reason="Ready.").is_success
+        board = str(dagster.shown("migration_board"))
+        link = re.search(r"\[\*\*Acknowledge\*\*\]\(\S+?\)", board)[0]
+        assert link in shown["acknowledge"]
+        assert dagster.follow(link, by="finance", reason="Ready.").is_success
         assert jobs(dagster.settle()) == [("apply_job", True), ("contract_check_job", True)]
 
 

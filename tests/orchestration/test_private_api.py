@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+import yaml
 
 import dpone_impact_dagster
 
@@ -43,3 +44,9 @@ def test_it_is_still_there_and_only_its_adapter_uses_it(adapter, name):
 
 def test_only_an_adapter_imports_from_a_private_module():
     assert modules_with(r"\bdagster\._") <= set(NOT_PUBLIC)
+
+
+def test_the_classes_that_the_demos_instance_names_are_still_there():
+    settings = yaml.safe_load((PACKAGE / "demo/shop/setup/dagster.yaml").read_text())
+    for part in ("run_coordinator", "run_launcher", "compute_logs"):
+        assert hasattr(import_module(settings[part]["module"]), settings[part]["class"])

@@ -7,6 +7,7 @@ import dagster as dg
 from dpone_impact_dagster.gate import Request
 from dpone_impact_dagster.model.execution import StepReport
 from dpone_impact_dagster.orchestration import metadata
+from dpone_impact_dagster.orchestration.assets.board import renew_board
 from dpone_impact_dagster.orchestration.assets.review import show_on_consumers
 from dpone_impact_dagster.orchestration.deployment import Deployment, failure, proposal_of
 from dpone_impact_dagster.orchestration.instance import step_gate
@@ -29,6 +30,7 @@ def applied_asset(deployment: Deployment) -> dg.AssetsDefinition:
         request = Request(execute=True, on_step=log, automatic=automatic)
         with step_gate(deployment, context) as gate:
             outcome, review = gate.apply(proposal_of(context, gate), request)
+            renew_board(context, deployment, gate)
         facts = metadata.outcome_metadata(outcome)
         if outcome.blockers:
             raise failure(f"{outcome.status}: {metadata.findings(outcome.blockers)}", facts)

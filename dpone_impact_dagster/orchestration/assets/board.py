@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import dagster as dg
+from msgspec.structs import replace
 
 from dpone_impact_dagster.gate import Gate
 from dpone_impact_dagster.impact.plan import Plan
@@ -100,34 +101,44 @@ def _checked(rows: Sequence[BoardRow]) -> Iterator[tuple[str, dg.AssetCheckSever
 
 
 def _shown(rows: Sequence[BoardRow], launchpad: Launchpad) -> metadata.Metadata:
+    rows = [replace(row, waits_for=metadata.in_dagster(row.waits_for)) for row in rows]
     facts: metadata.Metadata = {"Changes": tally(rows)}
     for row in [row for row in rows if row.plan or row.standing != "finished"][:_MOST_ROWS]:
         # With spaces it wraps, and leaves the row its room.
         label = one_line(row.name).replace("_", " ")
         label = one_line(row.name) if label in facts else label
         paragraphs, links = summary_lines(row), _links(row, launchpad)
-        if len("\n\n".join([*paragraphs, links])) < metadata.INLINE:
-            facts[label] = metadata.inline([*paragraphs, links])
-        else:
-            facts |= {
-                label: metadata.inline(paragraphs),
-                f"{label}, decide": metadata.inline([links]),
-            }
+        entries = _packed([*paragraphs, *links])
+        facts |= {f"{label}{', more' * n}": dg.MetadataValue.md(e) for n, e in enumerate(entries)}
         if row.plan and not row.is_partition:
             facts[f"{label}, review"] = metadata.review_of(row.plan, plan_page(row.plan))
     everything = Page("The board", blocks=[board_listing(rows)])
     return facts | {"Every change": dg.MetadataValue.md(as_markdown(everything))}
 
 
-def _links(row: BoardRow, launchpad: Launchpad) -> str:
+def _links(row: BoardRow, launchpad: Launchpad) -> list[str]:
+    """As paragraphs."""
     if row.accepts:
         label = f"Accept all the drift in {escape(row.accepts[0])}"
-        return metadata.buttons({label: launchpad.accept_drift(*row.accepts)})
+        return [metadata.buttons({label: launchpad.accept_drift(*row.accepts)})]
     if not row.is_partition:
-        return ""
-    links = {"Review": launchpad.review(row.name)}
+        return []
+    links, notices = {"Review": launchpad.review(row.name)}, {}
     if row.plan and row.can_approve:
         links["Approve"] = launchpad.approve(row.plan)
     if row.plan and row.can_reject:
         links["Reject"] = launchpad.respond(row.plan, "reject")
-    return metadata.buttons(links)
+    if row.plan and row.can_acknowledge:
+        notices["Acknowledge"] = launchpad.respond(row.plan, "acknowledge")
+    return [metadata.buttons(some) for some in (links, notices) if some]
+
+
+def _packed(paragraphs: Sequence[str]) -> list[str]:
+    """In as few entries as can be, each short enough for Dagster to show it with no click."""
+    entries: list[str] = []
+    for paragraph in paragraphs:
+        if entries and len(joined := f"{entries[-1]}\n\n{paragraph}") < metadata.INLINE:
+            entries[-1] = joined
+        else:
+            entries.append(paragraph)
+    return entries
