@@ -61,7 +61,7 @@ def test_bad_yaml_is_refused_with_its_cause(text, cause):
             r"consumers\[0\]: a needs `reads`, or its `sql`",
         ),
         ({"manifests": "some"}, "sources.manifests: expected true or false or a list"),
-        ({"openlineage": ["a"]}, "sources.openlineage: expected text, found a list"),
+        ({"query_log": ["a"]}, "sources.query_log: expected true or false, found a list"),
     ],
 )
 def test_a_wrong_setting_names_its_key(value, message):

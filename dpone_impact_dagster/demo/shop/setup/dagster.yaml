@@ -3,7 +3,7 @@ telemetry:
 nux:
   enabled: false
 run_coordinator:
-  module: dagster.core.run_coordinator
+  module: dagster._core.run_coordinator
   class: QueuedRunCoordinator
   config:
     max_concurrent_runs: 1
