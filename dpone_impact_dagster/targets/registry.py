@@ -14,7 +14,7 @@ ENTRY_POINT_GROUP = "dpone_impact.targets"
 _BUILT_IN = {
     "clickhouse": f"{__package__}.clickhouse:ClickHouseTarget",
     "duckdb": f"{__package__}.duckdb:DuckDBTarget",
-    "postgres": f"{__package__}.postgres:PostgresTarget",
+    "postgres": f"{__package__}.postgres.session:PostgresTarget",
 }
 
 

@@ -11,7 +11,7 @@ from dpone_impact_dagster.changes.steps import migration_steps
 from dpone_impact_dagster.model.changes import Risk
 from dpone_impact_dagster.targets import Target
 from dpone_impact_dagster.targets.duckdb import DuckDBTarget
-from dpone_impact_dagster.targets.postgres import PostgresTarget
+from dpone_impact_dagster.targets.postgres.session import PostgresTarget
 from tests.apply.shop import run, script
 from tests.shop import Shop
 

@@ -1,3 +1,1 @@
-from dpone_impact_dagster.targets.postgres.session import PostgresTarget
-
-__all__ = ["PostgresTarget"]
+"""PostgreSQL. Its driver is an extra, so importing this package must not import `session`."""
