@@ -193,12 +193,21 @@ def buttons(links: dict[str, str]) -> str:
     return " · ".join(f"[**{label}**]({url})" for label, url in links.items())
 
 
+def packed(paragraphs: Iterable[str]) -> list[str]:
+    """In as few entries as can be, each short enough for Dagster to show it with no click."""
+    entries: list[str] = []
+    for paragraph in paragraphs:
+        if entries and len(joined := f"{entries[-1]}\n\n{paragraph}") < INLINE:
+            entries[-1] = joined
+        else:
+            entries.append(paragraph)
+    return entries
+
+
 def inline(parts: Iterable[str]) -> dg.MarkdownMetadataValue | None:
     """As many whole parts as Dagster shows with no click, and always the first."""
-    kept = list(filter(None, parts))
-    while len(kept) > 1 and len("\n\n".join(kept)) >= INLINE:
-        kept.pop()
-    return dg.MetadataValue.md("\n\n".join(kept)) if kept else None
+    entries = packed(filter(None, parts))
+    return dg.MetadataValue.md(entries[0]) if entries else None
 
 
 def in_dagster(text: str) -> str:

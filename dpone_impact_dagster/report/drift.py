@@ -78,7 +78,8 @@ def drift_rows(found: Sequence[Drift]) -> list[BoardRow]:
     for drift in found:
         if drift.consumers:
             by_table.setdefault(f"{drift.change.table} in {drift.target}", []).append(drift)
-    ids = {d.target: drift_id(o for o in found if o.target == d.target) for d in found}
+    targets = {drift.target for drift in found}
+    ids = {target: drift_id(d for d in found if d.target == target) for target in targets}
     return [_row(name, own, ids[own[0].target]) for name, own in by_table.items()]
 
 

@@ -108,7 +108,7 @@ def _shown(rows: Sequence[BoardRow], launchpad: Launchpad) -> metadata.Metadata:
         label = one_line(row.name).replace("_", " ")
         label = one_line(row.name) if label in facts else label
         paragraphs, links = summary_lines(row), _links(row, launchpad)
-        entries = _packed([*paragraphs, *links])
+        entries = metadata.packed([*paragraphs, *links])
         facts |= {f"{label}{', more' * n}": dg.MetadataValue.md(e) for n, e in enumerate(entries)}
         if row.plan and not row.is_partition:
             facts[f"{label}, review"] = metadata.review_of(row.plan, plan_page(row.plan))
@@ -131,14 +131,3 @@ def _links(row: BoardRow, launchpad: Launchpad) -> list[str]:
     if row.plan and row.can_acknowledge:
         notices["Acknowledge"] = launchpad.respond(row.plan, "acknowledge")
     return [metadata.buttons(some) for some in (links, notices) if some]
-
-
-def _packed(paragraphs: Sequence[str]) -> list[str]:
-    """In as few entries as can be, each short enough for Dagster to show it with no click."""
-    entries: list[str] = []
-    for paragraph in paragraphs:
-        if entries and len(joined := f"{entries[-1]}\n\n{paragraph}") < metadata.INLINE:
-            entries[-1] = joined
-        else:
-            entries.append(paragraph)
-    return entries
