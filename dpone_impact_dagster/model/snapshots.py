@@ -200,8 +200,3 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def is_complete(self) -> bool:
         """Whether a trigger, function or index that it does not list was really not there."""
         return self.schema_version == COMPLETE
-
-    def size_of(self, table: TableName) -> TableSize | None:
-        """The largest, if the name can mean several tables."""
-        found = (size for size in self.sizes if size.table.may_be(table))
-        return max(found, key=lambda size: (size.bytes or 0, size.rows or 0), default=None)

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.conform.warehouse import ID, Warehouse, quantity
+from tests.conform.warehouse import Warehouse, approve_cents_to_dollars
 
 
 def test_on_clickhouse_the_columns_take_turns_at_filling_each_other(tmp_path, clickhouse_db):
@@ -35,14 +35,7 @@ def test_on_clickhouse_the_columns_take_turns_at_filling_each_other(tmp_path, cl
 
 def test_a_converted_column_follows_the_old_one_unless_its_writer_fills_both(tmp_path, postgres_db):
     warehouse, table = Warehouse(tmp_path, postgres_db), "raw.orders"
-    warehouse.version(
-        ID, quantity("cents", "integer", "USD cents", id="a"), rows=[(1, 5)], table=table
-    )
-    warehouse.version(
-        ID, quantity("usd", "decimal(12,2)", "USD", id="a"), table=table, create=False
-    )
-    assert warehouse.conform("expand_contract", table).code == 0
-    warehouse.approve("1_conform", "--through-phase", "expand")
+    approve_cents_to_dollars(warehouse, table)
     assert warehouse.apply("1_conform")["status"] == "phase_applied"
     postgres_db.run(
         "UPDATE raw.orders SET cents = 6",

@@ -7,7 +7,15 @@ from dpone_impact_dagster.conform.loading import Loading
 from dpone_impact_dagster.conform.spec import read_spec
 from dpone_impact_dagster.contracts import read_contract
 from dpone_impact_dagster.model.errors import Refusal
-from tests.conform.warehouse import ID, Warehouse, moment, notes, quantity, utc
+from tests.conform.warehouse import (
+    ID,
+    Warehouse,
+    approve_cents_to_dollars,
+    moment,
+    notes,
+    quantity,
+    utc,
+)
 from tests.contracts.documents import column, custom
 from tests.engines import ENGINES
 
@@ -281,14 +289,7 @@ def test_a_direct_rename_becomes_an_expand_and_a_contract(anywhere):
 
 def test_the_old_column_stays_while_the_two_disagree(warehouse):
     table = "raw.orders"
-    warehouse.version(
-        ID, quantity("cents", "integer", "USD cents", id="a"), rows=[(1, 5)], table=table
-    )
-    warehouse.version(
-        ID, quantity("usd", "decimal(12,2)", "USD", id="a"), table=table, create=False
-    )
-    assert warehouse.conform("expand_contract", table).code == 0
-    warehouse.approve("1_conform", "--through-phase", "expand")
+    approve_cents_to_dollars(warehouse, table)
     warehouse.apply("1_conform")
     warehouse.db.run("UPDATE raw.orders SET cents = 6")
     warehouse.approve("1_conform")

@@ -132,3 +132,15 @@ def _in_utc(value):
     if not isinstance(value, datetime):
         return value
     return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def approve_cents_to_dollars(warehouse, table):
+    """Write that change as expand and contract, and approve it through `expand`."""
+    warehouse.version(
+        ID, quantity("cents", "integer", "USD cents", id="a"), rows=[(1, 5)], table=table
+    )
+    warehouse.version(
+        ID, quantity("usd", "decimal(12,2)", "USD", id="a"), table=table, create=False
+    )
+    assert warehouse.conform("expand_contract", table).code == 0
+    warehouse.approve("1_conform", "--through-phase", "expand")

@@ -6,6 +6,11 @@ from dpone_impact_dagster.model.snapshots import Snapshot
 from dpone_impact_dagster.model.tables import Column, TableName
 
 
+def size_of(snapshot, name):
+    [size] = [size for size in snapshot.sizes if size.table.name == name]
+    return size
+
+
 def dependents(database):
     with database.open(read_only=True) as target:
         return {dependent.id: dependent for dependent in target.snapshot().dependents}
@@ -95,15 +100,15 @@ def test_all_that_hangs_on_a_postgres_table(postgres_db):
         ("trigger", "touch", ("note",)),
         ("view", "notes", ("note",)),
     }
-    assert found.size_of(TableName("orders")).rows == 1200
-    assert found.size_of(TableName("lines")).bytes == found.size_of(TableName("lines_1")).bytes > 0
+    assert size_of(found, "orders").rows == 1200
+    assert size_of(found, "lines").bytes == size_of(found, "lines_1").bytes > 0
 
 
 def test_a_locked_table_does_not_hold_up_a_snapshot(postgres_db):
     postgres_db.run("CREATE TABLE orders (id int PRIMARY KEY)")
     with postgres_db.open() as holder, holder.transaction():
         holder.execute("LOCK TABLE orders")
-        assert snapshot_of(postgres_db).size_of(TableName("orders")).bytes == 0
+        assert size_of(snapshot_of(postgres_db), "orders").bytes == 0
 
 
 def test_duckdb_indexes_macros_and_sizes(duckdb_db):
@@ -115,7 +120,7 @@ def test_duckdb_indexes_macros_and_sizes(duckdb_db):
     found = snapshot_of(duckdb_db)
     assert [(one.name, one.unique) for one in found.indexes] == [("one_id", True)]
     assert [one.name.name for one in found.routines] == ["twice"]
-    assert found.size_of(TableName("orders")).rows == 1200
+    assert size_of(found, "orders").rows == 1200
 
 
 def test_merge_and_buffer_tables_read_the_tables_behind_them(clickhouse_db):
@@ -138,4 +143,4 @@ def test_merge_and_buffer_tables_read_the_tables_behind_them(clickhouse_db):
         "shop.recent": ["orders_x"],
     }
     assert [one.name.name for one in found.routines] == ["twice"]
-    assert found.size_of(TableName("orders_1")).rows == 1200
+    assert size_of(found, "orders_1").rows == 1200
