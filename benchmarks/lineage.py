@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,11 +75,14 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, Run]:
         commands["other release"] = [sys.executable, "-c", FROM_CHECKOUT, options.against.resolve()]
     for name in options.case or MIGRATIONS:
         (folder / "change.sql").write_text(MIGRATIONS[name])
-        for label, command in commands.items():
-            run = best_of(options.runs, [*command, *PLAN], folder)
+        # In turns, so that a slow spell of the machine falls on both releases.
+        for _, (label, command) in product(range(options.runs), commands.items()):
+            run = best_of(1, [*command, *PLAN], folder)
             plan = json.loads((folder / "output.txt").read_text())
-            runs[f"{label}, {name} ({len(plan['impacted_consumers']):,} consumers)"] = run
-            print(f"{label}, {name}: {plan['impact_plan_id']}")
+            row = f"{label}, {name} ({len(plan['impacted_consumers']):,} consumers)"
+            if row not in runs:
+                print(f"{label}, {name}: {plan['impact_plan_id']}")
+            runs[row] = min(run, runs.get(row, run))
     if not options.no_colibri:
         files = ["--manifest", "manifest.json", "--catalog", "catalog.json"]
         call = [colibri_in(options.colibri or folder / "colibri"), "generate", *files, "--light"]
@@ -101,8 +105,8 @@ def main() -> None:
     for name, run in runs.items():
         print(
             f"{name:46} {run.cpu_seconds:7.2f} s CPU {run.seconds:7.2f} s {run.megabytes:6.0f} MB "
-            f"{run.cpu_seconds / load.cpu_seconds:6.1f}x the load"
-            + (f", colibri takes {rival.cpu_seconds / run.cpu_seconds:.1f}x" if rival else "")
+            f"{run.seconds / load.seconds:6.1f}x the load"
+            + (f", colibri takes {rival.seconds / run.seconds:.1f}x" if rival else "")
         )
 
 

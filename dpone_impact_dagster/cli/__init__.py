@@ -7,7 +7,7 @@ import sys
 def main() -> None:
     # Modules and syntax trees are many small objects that live until the exit, and scanning them
     # is waste. So this comes before the imports.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(500_000, 20, 100)
     from dpone_impact_dagster.cli.app import run
     from dpone_impact_dagster.cli.status_line import StatusLine
     from dpone_impact_dagster.model.waiting import watched_by

@@ -72,7 +72,8 @@ class Dialect:
     def fold(self, name: str, *, quoted: bool = False) -> str:
         """The name as the catalog compares it."""
         if self.case == "ignore" or (self.case == "lower" and not quoted):
-            return name.translate(_ASCII_LOWER) if self.folds_only_ascii else name.lower()
+            spares_some = self.folds_only_ascii and not name.isascii()
+            return name.translate(_ASCII_LOWER) if spares_some else name.lower()
         return name.upper() if self.case == "upper" and not quoted else name
 
     def fold_column(self, name: str, *, quoted: bool = False) -> str:

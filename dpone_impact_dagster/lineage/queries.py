@@ -1,6 +1,6 @@
 """The SQL of a graph's nodes. A query is parsed only when something asks about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -76,9 +76,9 @@ class Queries:
         columns = self._infer(node)
         return None if node.id in self._circular else columns
 
-    def remember(self, node: Node, columns: tuple[str, ...]) -> None:
-        """What `unlisted_columns` gave in a copy of this process."""
-        self._inferred[node.id] = columns
+    def remember(self, columns: Mapping[str, tuple[str, ...]]) -> None:
+        """By node, what `unlisted_columns` gave in a copy of this process."""
+        self._inferred.update(columns)
 
     def _only_source_of_columns(self, table: Name) -> Node | None:
         return None if self.listed_columns(table) else self._builder_of(table)

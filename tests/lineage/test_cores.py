@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -23,22 +23,26 @@ CALENDAR = TableName("calendar", "raw")
 
 
 def always_fork():
-    """However little the work is. Each fork then answers before its parent can claim any."""
-    cores.SAMPLE, cores.MIN_SECONDS_PER_ITEM, cores.MIN_SECONDS_PER_PROCESS = 1, 0, 1e-12
+    """However little the work is. Gives the items that forks have answered."""
+    cores.SAMPLE, cores.MIN_SECONDS_PER_ITEM, cores.MIN_SECONDS_TO_FORK = 1, 0, 0
     os.sched_getaffinity = lambda _: {0, 1}
-    forked, forks = cores._forked, []
+    collect, answered = cores.Cores._collect, []
 
-    @contextmanager
-    def first(results):
-        with forked(results) as answer:
-            forks.append(select.select([answer], [], []))
-            yield answer
+    def noted(self):
+        batch, answers = collect(self)
+        answered.extend(batch if answers else ())
+        return batch, answers
 
-    cores._forked = first
-    return forks
+    cores.Cores._collect = noted
+    return answered
 
 
-def forks_find_what_one_process_finds(folder, forks):
+def results(work):
+    with closing(cores.Cores(work)) as shared:
+        return sorted(shared.results(ITEMS))
+
+
+def forks_find_what_one_process_finds(folder, answered):
     def radii():
         changes = [drop("fiscal_week", table=CALENDAR), add("quarter", table=CALENDAR)]
         for place in ("with_catalog", "without"):
@@ -49,12 +53,13 @@ def forks_find_what_one_process_finds(folder, forks):
         (folder / place).mkdir()
         lineage_project.write(folder / place, 40)
     (folder / "without" / "catalog.json").unlink()
-    cores.MAX_PROCESSES = 1
+    cores.MAX_FORKS = 1
     alone = list(radii())
-    assert not forks
-    cores.MAX_PROCESSES = 2
+    assert not answered
+    cores.MAX_FORKS = 2
     assert list(radii()) == alone
-    assert len(forks) > 5
+    assert len(answered) > 70
+    assert any(task.columns for task in answered)
     assert len(alone[0].consumers) == 40
 
 
@@ -64,18 +69,31 @@ def a_fork_that_fails_costs_only_time():
             os.kill(os.getpid(), signal.SIGKILL)
         return -item
 
-    assert sorted(cores.on_all_cores(killed, ITEMS)) == [(item, -item) for item in ITEMS]
+    assert results(killed) == [(item, -item) for item in ITEMS]
     with pytest.raises(ZeroDivisionError):
-        list(cores.on_all_cores(lambda item: 1 / (item - 100), ITEMS))
+        results(lambda item: 1 / (item - 100))
     with pytest.raises(ChildProcessError):
         os.wait()
 
 
+def forks_end_with_a_parent_that_is_killed():
+    """One that stayed would keep the target's lock, which it has inherited."""
+    reading, inherited = os.pipe()
+    if not (parent := os.fork()):
+        for _, worker in cores.Cores(lambda _: os.getpid()).results(ITEMS):
+            if worker != os.getpid():
+                os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(0)
+    os.close(inherited)
+    assert os.waitstatus_to_exitcode(os.waitpid(parent, 0)[1]) == -signal.SIGKILL
+    assert select.select([reading], [], [], 120)[0]
+
+
 def a_process_with_another_thread_does_not_fork():
     def workers():
-        return {pid for _, pid in cores.on_all_cores(lambda _: os.getpid(), ITEMS)}
+        return {pid for _, pid in results(lambda _: os.getpid())}
 
-    assert len(workers()) == 2
+    assert len(workers()) == 3
     threading.Thread(target=threading.Event().wait, daemon=True).start()
     assert workers() == {PARENT}
 
@@ -89,4 +107,5 @@ def test_in_a_new_process(tmp_path):
 if __name__ == "__main__":
     forks_find_what_one_process_finds(Path(sys.argv[1]), always_fork())
     a_fork_that_fails_costs_only_time()
+    forks_end_with_a_parent_that_is_killed()
     a_process_with_another_thread_does_not_fork()

@@ -101,10 +101,13 @@ def _columns(entry: msgspec.Raw) -> tuple[str, ...]:
         columns = msgspec.json.decode(entry, type=CatalogTable).columns or {}
     except (msgspec.DecodeError, UnicodeDecodeError):
         return ()
-    ordered = sorted((column.index or 0, column.name or key) for key, column in columns.items())
-    # BigQuery lists the fields of a struct as `column.field`.
-    names = {name for _, name in ordered}
-    return tuple(name for _, name in ordered if "." not in name or name.split(".")[0] not in names)
+    ordered = sorted([(column.index or 0, column.name or key) for key, column in columns.items()])
+    names = [name for _, name in ordered]
+    if "." in "".join(names):
+        # BigQuery lists the fields of a struct as `column.field`.
+        listed = set(names)
+        names = [name for name in names if "." not in name or name.split(".")[0] not in listed]
+    return tuple(names)
 
 
 class _Project:

@@ -288,7 +288,7 @@ def _is_bare_star(select: exp.Select) -> bool:
     if not (type(table) is exp.Table and type(table.this) is exp.Identifier):
         return False
     nodes = (select, items[0], table)
-    return all(key in _BARE for node in nodes for key, value in node.args.items() if value)
+    return _BARE.issuperset([key for node in nodes for key, value in node.args.items() if value])
 
 
 def _tables_in_use(clause: Expr) -> set[str]:

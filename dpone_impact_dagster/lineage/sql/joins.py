@@ -82,11 +82,12 @@ def _is_parenthesised_source(node: Expr) -> bool:
 
 
 def read_table(node: exp.Table, scope: Scope) -> tuple[Relation, tuple[str, ...]]:
-    walk, spelt = scope.walk, node.parts
-    if not all(isinstance(part, exp.Identifier) for part in spelt):
-        raise Unfollowed("computes the name of a table")
-    parts = [walk.dialect.fold(one.name, quoted=bool(one.args.get("quoted"))) for one in spelt]
-    names = tuple(part.lower() for part in parts)
+    walk, parts = scope.walk, []
+    for part in node.parts:
+        if not isinstance(part, exp.Identifier):
+            raise Unfollowed("computes the name of a table")
+        parts.append(walk.dialect.fold(part.name, quoted=bool(part.args.get("quoted"))))
+    names = tuple(map(str.lower, parts))
     if len(names) == 1 and names[0] in scope.ctes:
         if (relation := scope.ctes[names[0]]) is None:
             raise Unfollowed("reads a CTE before it is defined")

@@ -15,6 +15,7 @@ from dpone_impact_dagster.model.blast_radius import Effect
 
 # Functions whose one call can give several columns: the members of a struct, or a map's two sides.
 _SPREADING = ("unnest", "untuple", "inline", "inline_outer", "stack", "json_tuple")
+_SPREADING_CLASSES = (exp.Explode, exp.Unnest, exp.Inline)
 _REGEX_NAME = re.compile(r"[*+?|]")
 
 
@@ -110,7 +111,7 @@ def _fields_of(item: Expr, scope: Scope) -> list[Field]:
         fields = [Field(_own_name(path, scope), walk.value(item, scope, SELECTS))]
     if fields[0].values and (members := structs.members_of(body, scope)):
         fields = [replace(fields[0], members=members)]
-    spreads = isinstance(body, exp.Explode | exp.Unnest | exp.Inline) or (
+    spreads = isinstance(body, _SPREADING_CLASSES) or (
         isinstance(body, exp.Anonymous) and body.name.lower() in _SPREADING
     )
     if spreads and walk.family != "postgres":

@@ -66,8 +66,8 @@ class Relation(Struct, frozen=True, dict=True):
     @cached_property
     def untouched(self) -> set[str]:
         """In lower case, the names under which there is no mark."""
-        marked = (one for one in self.fields if one.values or one.gone or one.added)
-        return self._by_name.keys() - {field.name.lower() for field in marked}
+        marked = [one.name.lower() for one in self.fields if one.values or one.gone or one.added]
+        return set(self._by_name).difference(marked)
 
     def named(self, name: str) -> Sequence[Field]:
         """Letter case counts only where it tells two columns apart."""

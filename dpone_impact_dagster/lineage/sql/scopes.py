@@ -99,9 +99,10 @@ class Scope:
         """A short cut past `column` for most names: a column right here, with no mark on it."""
         name = name.lower()
         if table:
-            for source in self.sources:
-                if source.answers_to((table,)):
-                    return name in source.relation.untouched
+            qualifier = (table.lower(),)
+            for names, relation in self.sources:
+                if names[-1:] == qualifier:
+                    return name in relation.untouched
             return False
         sees_aliases = self.output.fields or self.walk.family == "clickhouse"
         return name in self.row.untouched and not (sees_aliases and name in self.aliases)

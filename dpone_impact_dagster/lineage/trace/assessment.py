@@ -41,6 +41,7 @@ class Assessment:
         # The new names by which it reads renamed columns, to no effect on what it gives.
         self.absorbed: set[Mark] = set()
         self._outcome: Outcome | None = None
+        self._damage_to: dict[Name, Taint] = {}
         self.outputs: dict[Name, set[Mark]] = {name: set() for name in node.outputs}
         # Why the node's SQL could not be followed.
         self.problem = ""
@@ -64,13 +65,15 @@ class Assessment:
         return self._outcome is not None
 
     def _damage(self, table: Name) -> Taint:
-        return frozenset(
-            mark
-            for name, marks in self._inputs.items()
-            if self._graph.same(name, table)
-            for mark in marks
-            if mark.harm not in TO_THE_TABLE
-        )
+        if table not in self._damage_to:
+            self._damage_to[table] = frozenset(
+                mark
+                for name, marks in self._inputs.items()
+                if self._graph.same(name, table)
+                for mark in marks
+                if mark.harm not in TO_THE_TABLE
+            )
+        return self._damage_to[table]
 
     def _emit(
         self, marks: Iterable[Mark], harm: Harm, column: str = "", table: Name | None = None

@@ -2,108 +2,125 @@
 
 import gc
 import os
-import pickle
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each fork comes to own a copy of the memory that it reads.
-MAX_PROCESSES = 4
-# The first items are timed, to tell whether the others are worth a fork and its answers.
-SAMPLE = 8
-MIN_SECONDS_PER_ITEM, MIN_SECONDS_PER_PROCESS = 0.0004, 0.05
-# A batch is claimed by reading its number, one byte, from a pipe.
-_BATCHES = 256
+MAX_FORKS = 4
+# The latest items are timed, to tell whether the next ones are worth sending to a fork.
+SAMPLE = 32
+MIN_SECONDS_PER_ITEM, MIN_SECONDS_TO_FORK = 0.0003, 0.1
+_LARGEST_BATCH = 100
 
 
-def on_all_cores(
-    work: Callable[[Item], Result], items: Sequence[Item]
-) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, in no fixed order. The work may have no other effect."""
-    started = time.thread_time()
-    yield from ((item, work(item)) for item in items[:SAMPLE])
-    others, seconds_each = items[SAMPLE:], (time.thread_time() - started) / SAMPLE
-    if (processes := _processes_for(len(others), seconds_each)) > 1:
-        yield from _shared(work, others, processes)
-    else:
-        yield from ((item, work(item)) for item in others)
+class _Fork(NamedTuple):
+    pid: int
+    pipe: Connection
 
 
-def _processes_for(items: int, seconds_each: float) -> int:
-    worthwhile = int(items * seconds_each / MIN_SECONDS_PER_PROCESS)
-    if worthwhile < 2 or seconds_each < MIN_SECONDS_PER_ITEM or not _has_one_thread():
-        return 1
-    return min(worthwhile, len(os.sched_getaffinity(0)), MAX_PROCESSES)
+class Cores(Generic[Item, Result]):
+    """A fork has the graph without being sent it, so an item must hold all that changes later.
 
+    The work may have no effect but its result. What a fork fails at is done again in this process.
+    """
 
-def _has_one_thread() -> bool:
-    """A fork would inherit the locks that another thread holds. Linux lists a driver's too."""
-    try:
-        return len(list(Path("/proc/self/task").iterdir())) == 1
-    except OSError:
-        return False
+    def __init__(self, work: Callable[[Item], Result]) -> None:
+        self._work = work
+        self._seconds: deque[float] = deque(maxlen=SAMPLE)
+        self._forks: list[_Fork] = []
+        self._idle: list[Connection] = []
+        self._busy: dict[Connection, list[Item]] = {}
+        self._may_fork = True
 
+    def results(self, items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+        """Each item with its result, in no fixed order."""
+        left, self._may_fork = deque(items), not self._forks
+        self._share(left)
+        while left or self._busy:
+            batch, answers = self._collect() if self._busy else ([left.popleft()], None)
+            answers = answers or [self._timed(item) for item in batch]
+            self._seconds.extend(seconds for _, seconds in answers)
+            # Before the caller gets its turn, so that no fork waits for that.
+            self._share(left)
+            yield from zip(batch, (result for result, _ in answers), strict=True)
 
-def _shared(
-    work: Callable[[Item], Result], items: Sequence[Item], processes: int
-) -> Iterator[tuple[Item, Result]]:
-    unclaimed, offer = _pipe()
-    with offer:
-        offer.write(bytes(range(_BATCHES)))
+    def close(self) -> None:
+        for pid, pipe in self._forks:
+            # Where the program ignores SIGCHLD, a fork that has ended is already gone.
+            with suppress(ChildProcessError, ProcessLookupError):
+                if os.waitpid(pid, os.WNOHANG) == (0, 0):
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+            pipe.close()
 
-    def claimed() -> Iterator[tuple[int, Result]]:
-        while number := os.read(unclaimed.fileno(), 1):
-            start, end = (len(items) * edge // _BATCHES for edge in (number[0], number[0] + 1))
-            yield from ((at, work(items[at])) for at in range(start, end))
+    def _timed(self, item: Item) -> tuple[Result, float]:
+        started = time.perf_counter()
+        return self._work(item), time.perf_counter() - started
 
-    left = dict(enumerate(items))
-    with unclaimed, ExitStack() as stack:
-        answers = [stack.enter_context(_forked(claimed())) for _ in range(processes - 1)]
-        for results in (claimed(), *map(_received, answers)):
-            yield from ((left.pop(at), result) for at, result in results)
-    # What a fork claimed before it failed or was killed.
-    yield from ((item, work(item)) for item in left.values())
+    def _share(self, left: deque[Item]) -> None:
+        if len(self._seconds) < SAMPLE or not (self._may_fork or self._idle):
+            return
+        # The slowest is left out, since it may have imported the parser.
+        seconds_each = (sum(self._seconds) - max(self._seconds)) / SAMPLE
+        if seconds_each < MIN_SECONDS_PER_ITEM:
+            return
+        if self._may_fork and len(left) * seconds_each >= MIN_SECONDS_TO_FORK:
+            self._may_fork = False
+            with suppress(OSError):
+                for _ in range(_forks_allowed()):
+                    self._fork()
+        while left and self._idle:
+            # Batches shrink towards the end, so that the forks finish together.
+            size = min(len(left) // (len(self._forks) + 1) + 1, _LARGEST_BATCH)
+            pipe = self._idle.pop()
+            self._busy[pipe] = [left.popleft() for _ in range(size)]
+            with suppress(OSError):
+                pipe.send(self._busy[pipe])
 
+    def _collect(self) -> tuple[list[Item], list[tuple[Result, float]] | None]:
+        """A batch that was sent, with its answers unless the fork has ended."""
+        ready = wait(self._busy)
+        pipe = next(pipe for pipe in self._busy if pipe in ready)
+        batch = self._busy.pop(pipe)
+        try:
+            answers = pipe.recv()
+        except (EOFError, OSError):
+            return batch, None
+        self._idle.append(pipe)
+        return batch, answers
 
-@contextmanager
-def _forked(results: Iterator[object]) -> Iterator[BinaryIO]:
-    """A fork has the graph without being sent it. It answers once and ends."""
-    answer, reply = _pipe()
-    pid = None
-    with reply:
-        with suppress(OSError):
-            pid = os.fork()
-        if pid == 0:
+    def _fork(self) -> None:
+        ours, theirs = Pipe()
+        with theirs:
+            if pid := os.fork():
+                self._forks.append(_Fork(pid, ours))
+                self._idle.append(ours)
+                return
             try:
                 # The parent's garbage can hold a connection, which is not the fork's to close.
                 gc.freeze()
-                answer.close()
-                reply.write(pickle.dumps(list(results)))
-                reply.flush()
+                # With these closed, the fork ends when its parent does, however that is killed.
+                for pipe in (ours, *self._idle):
+                    pipe.close()
+                while True:
+                    theirs.send([self._timed(item) for item in theirs.recv()])
             finally:
                 os._exit(0)
-    try:
-        yield answer
-    finally:
-        answer.close()
-        # Where the program ignores SIGCHLD, a fork that has ended is already gone.
-        with suppress(ChildProcessError, ProcessLookupError):
-            if pid and os.waitpid(pid, os.WNOHANG) == (0, 0):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
 
 
-def _received(answer: BinaryIO) -> Iterator[Any]:
-    with suppress(EOFError, pickle.UnpicklingError):
-        yield from pickle.load(answer)
-
-
-def _pipe() -> tuple[BinaryIO, BinaryIO]:
-    reading, writing = os.pipe()
-    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
+def _forks_allowed() -> int:
+    """A fork would inherit the locks that another thread holds. Linux lists a driver's too."""
+    threads = Path("/proc/self/task")
+    if not threads.is_dir() or len(list(threads.iterdir())) > 1:
+        return 0
+    cores = min(len(os.sched_getaffinity(0)), MAX_FORKS)
+    return cores if cores > 1 else 0

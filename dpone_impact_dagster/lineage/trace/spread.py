@@ -2,16 +2,26 @@
 
 import heapq
 from collections.abc import Mapping, Set
+from contextlib import closing
 from typing import NamedTuple
 
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node
 from dpone_impact_dagster.lineage.trace.assessment import Assessment
-from dpone_impact_dagster.lineage.trace.cores import on_all_cores
+from dpone_impact_dagster.lineage.trace.cores import Cores
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark
 from dpone_impact_dagster.lineage.trace.downstream import Downstream
 from dpone_impact_dagster.model.waiting import long_work
+
+
+class _Task(NamedTuple):
+    """All that has been found out about a node's inputs, for whichever process assesses it."""
+
+    node_id: str
+    damage: dict[Name, set[Mark]]
+    # By the node that builds an input, the columns that only its SQL tells.
+    columns: dict[str, tuple[str, ...]]
 
 
 class _Found(NamedTuple):
@@ -41,6 +51,7 @@ class Spread:
         self.absorbed: dict[str, set[Mark]] = {}
         # Of every node that was assessed: why its SQL could not be followed, or nothing.
         self.problems: dict[str, str] = {}
+        self._columns: dict[Name, dict[str, tuple[str, ...]]] = {}
         self._stages = downstream.stages()
         self._waiting: dict[int, dict[str, Node]] = {}
         self._queue: list[int] = []
@@ -51,17 +62,25 @@ class Spread:
     def _run(self) -> None:
         """Parents first. Damage only grows, so going round a cycle comes to an end."""
         total = len(self._downstream.order)
-        with long_work() as tell:
+        with long_work() as tell, closing(Cores(self._assess)) as cores:
             while self._queue:
-                nodes = list(self._waiting.pop(heapq.heappop(self._queue)).values())
-                for node, found in on_all_cores(self._assess, nodes):
-                    self._record(node, found)
+                stage = self._waiting.pop(heapq.heappop(self._queue))
+                for task, found in cores.results(map(self._task, stage)):
+                    self._record(stage[task.node_id], found)
                     tell(f"Tracing consumer {len(self.problems):,} of {total:,}")
 
-    def _assess(self, node: Node) -> _Found:
-        names = self._downstream.inputs[node.id]
-        inputs = {name: self.damage[name] for name in names if name in self.damage}
-        found = Assessment(self._graph, node, inputs, self._cascading, self._renames)
+    def _task(self, node_id: str) -> _Task:
+        task = _Task(node_id, {}, {})
+        for name in self._downstream.inputs[node_id]:
+            if name in self.damage:
+                task.damage[name] = self.damage[name]
+                task.columns.update(self._columns.get(name, ()))
+        return task
+
+    def _assess(self, task: _Task) -> _Found:
+        node = self._graph.nodes[task.node_id]
+        self._graph.queries.remember(task.columns)
+        found = Assessment(self._graph, node, task.damage, self._cascading, self._renames)
         columns = None
         if found.is_followed and any(found.outputs.values()):
             # Its readers will ask for them, and by then its tree is no longer at hand.
@@ -73,7 +92,7 @@ class Spread:
         if found.hits:
             self.hits.setdefault(node.id, set()).update(found.hits)
         if found.columns is not None:
-            self._graph.queries.remember(node, found.columns)
+            self._columns[node.outputs[0]] = {node.id: found.columns}
         for name, marks in found.outputs.items():
             if not marks.issubset(self.damage.get(name, ())):
                 self.damage.setdefault(name, set()).update(marks)
