@@ -58,10 +58,13 @@ test: install
 test-oldest: .tools/oldest/installed .tools/dpone/installed
 	.tools/oldest/bin/pytest $(IN_PARALLEL)
 
-# What differs most between versions: sqlglot's trees, typer's flags and Dagster's definitions.
+# What differs most between versions: SQL's forms, typer's flags, Dagster's definitions, and what
+# we ask of croniter and Apprise.
 test-oldest-quick: .tools/oldest/installed
-	.tools/oldest/bin/pytest --numprocesses 2 tests/released tests/lineage/test_sql_dialects.py \
-		tests/lineage/test_dbt.py tests/orchestration/test_private_api.py
+	.tools/oldest/bin/pytest --numprocesses 2 tests/released tests/notify \
+		tests/lineage/test_sql_dialects.py tests/lineage/test_dbt.py \
+		'tests/lineage/test_sql_forms.py::test_the_engine_agrees[duckdb]' \
+		tests/gate/test_environments.py tests/orchestration/test_private_api.py
 
 # Needs PostgreSQL and Redis: apt-get install postgresql redis-server
 test-cluster: .tools/cluster/installed

@@ -26,9 +26,7 @@ class Window(Settings):
 
     @model_validator(mode="after")
     def _can_open(self) -> Self:
-        from croniter import croniter
-
-        if len(self.cron.split()) != 5 or not croniter.is_valid(self.cron, strict=True):
+        if len(self.cron.split()) != 5 or not _ever_matches(self.cron):
             raise ValueError(f"{self.cron!r} is not a cron expression, such as '* 2-4 * * 1-5'")
         if self.duration is None and self.cron.split()[0] != "*":
             raise ValueError("this window would last one minute. Give it a duration, such as 2h.")
@@ -47,6 +45,17 @@ class Window(Settings):
         since = (now - length).astimezone(ZoneInfo(self.zone))
         opening: datetime = croniter(self.cron, since).get_next(datetime)
         return opening if opening > now else None
+
+
+def _ever_matches(cron: str) -> bool:
+    """`0 0 31 2 *` is well formed, and never comes."""
+    from croniter import CroniterError, croniter
+
+    try:
+        croniter(cron).get_next()
+    except CroniterError:
+        return False
+    return True
 
 
 class TargetConfig(Settings):

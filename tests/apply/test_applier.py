@@ -210,7 +210,7 @@ def test_a_long_step_reports_while_it_runs(shop, monkeypatch):
     slow = {
         "postgres": "SELECT pg_sleep({})",
         "clickhouse": "SELECT sleep({})",
-        "duckdb": "SELECT sleep_ms(({} * 1000)::INT)",
+        "duckdb": "SELECT max(hash(range)) FROM range(({} * 1e8)::BIGINT)",
     }
     # On a busy machine, a short step can end before the heartbeat has had its turn.
     for seconds in (0.2, 1, 3):

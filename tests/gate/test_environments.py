@@ -193,3 +193,9 @@ class TestExternal:
         shop.approve("drop")
         assert shop.apply("drop")["status"] == "applied"
         assert ran.read_text() == "drop\n"
+
+
+@pytest.mark.parametrize("cron", ["* 2 31 2 *", "* 25 * * *", "* * * *", "* two * * *"])
+def test_a_window_that_could_never_open_is_refused(cron):
+    with pytest.raises(ValueError, match="is not a cron expression"):
+        Window(cron=cron, zone="UTC")

@@ -20,11 +20,12 @@ SHAPES = [
     "select l.*, r.{r1} as {n1} from {L} l left join {R} r using (id)",
     "select l.*, (select max({r1}) from {R} r where r.id <= l.id) as {n1} from {L} l",
     "select *, sum({l1}) over (partition by {l2} % 3 order by id)::int as {n1} from {L}",
-    "from {L} l where exists (from {R} r where r.id = l.id and r.{r1} % 3 > 0)",
+    "from {L} l where exists (select * from {R} r where r.id = l.id and r.{r1} % 3 > 0)",
     "select id, {l1}, {l2}, {l3}, {l4} from {L} where id % 2 = 0 "
     "union all select id, {r1}, {r2}, {r3}, {r4} from {R} where id % 2 = 1",
-    "from {L} where id < 9 union all from {L} where id >= 9",
-    "from {L} where id < 9 union all by name select id, {r1} as {n1} from {R} where id >= 9",
+    "select * from {L} where id < 9 union all select * from {L} where id >= 9",
+    "select * from {L} where id < 9 union all by name "
+    "select id, {r1} as {n1} from {R} where id >= 9",
     "select id // 2 as id, max(columns(* exclude (id))) from {L} group by 1",
     "select l.*, {n1} from {L} l, lateral (select l.{l1} - l.{l2} as {n1})",
     "select * from {L} order by {l1}, id limit 20",

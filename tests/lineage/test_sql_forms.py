@@ -26,7 +26,13 @@ FILES = {
 # At the floors: what sqlglot cannot parse, and so is `unknown`, and what DuckDB cannot run.
 TOO_NEW = set()
 if sqlglot.__version__.startswith("28."):
-    TOO_NEW |= {"table t", "select a from view(select * from t where b > 3)"}
+    TOO_NEW |= {
+        "table t",
+        "from t where id < 9 union all from t where id >= 9",
+        "select a from view(select * from t where b > 3)",
+        "select id from t where exists (from u where x = a)",
+        "with o as (select k, a, b from t) pivot o on k in (0, 1) using count(*)",
+    }
 if duckdb.__version__.startswith("1."):
     TOO_NEW |= {"select j.a from (t join u using (id, k)) j"}
 

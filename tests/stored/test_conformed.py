@@ -46,7 +46,7 @@ def test_the_conversions_that_it_applied_still_load(project, has_file):
         (project / "migrations/1_conformed.sql").unlink()
     sql(project, "INSERT INTO raw.orders_v1 VALUES (3, 199, '2024-01-01 01:00')")
     assert load(project).rows == 1
-    loaded = "SELECT euros, placed_at = '2024-01-01 00:00+00' FROM conformed.orders WHERE id = 3"
+    loaded = "SELECT euros, placed_at = '2024-01-01 00:00:00+00' FROM conformed.orders WHERE id = 3"
     assert sql(project, loaded) == [(Decimal("1.99"), True)]
 
 

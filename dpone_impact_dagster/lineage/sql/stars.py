@@ -15,6 +15,7 @@ from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, 
 from dpone_impact_dagster.model.blast_radius import Effect
 
 _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
+_AROUND_A_STAR = (*_PATTERNS, exp.Apply, exp.Not, exp.Column)
 _AROUND_A_NAME = (exp.Dot, exp.Paren)
 # ClickHouse numbers the members of a tuple.
 _PARTS_OF_A_NAME = (exp.Identifier, exp.Literal)
@@ -41,7 +42,9 @@ def path_of(node: Expr, scope: Scope) -> list[str] | None:
 
 def is_star(node: Expr) -> bool:
     """Whether the node, as an item of a select list, stands for many columns."""
-    if isinstance(node, (*_PATTERNS, exp.Apply, exp.Not, exp.Column)):
+    if type(node) is exp.Alias:
+        return False
+    if isinstance(node, _AROUND_A_STAR):
         return is_star(node.this)
     if isinstance(node, exp.Dot):
         return isinstance(node.expression, exp.Star)
@@ -57,6 +60,8 @@ def expand(node: Expr, scope: Scope) -> Relation:
             replace(one, name=one.name if one.is_wild else UNNAMED).tainted(taint)
             for one in applied.fields
         )
+    if isinstance(node, exp.SimilarTo) and not node.args.get("negate"):
+        return _similar(expand(node.this, scope), node, scope)
     if isinstance(node, (*_PATTERNS, exp.Not)):
         star = node.this.this if isinstance(node, exp.Not) else node.this
         return _matching(expand(star, scope), _test_of(node), scope)
@@ -183,6 +188,16 @@ def _matching(shown: Relation, test: Callable[[str], object], scope: Scope) -> R
             replace(field, gone=_moving(field.gone), added=_moving(field.added)) for field in kept
         )
     return result
+
+
+def _similar(shown: Relation, rule: Expr, scope: Scope) -> Relation:
+    """DuckDB 1 takes each name that holds a match, and DuckDB 2 only those that match whole."""
+    matches_whole = _test_of(rule)
+    found = _matching(shown, _regex(rule.expression.name).search, scope)
+    if all(field.is_wild or matches_whole(field.name) for field in found.fields):
+        return found
+    # Nothing is then known of positions.
+    return found.with_fields([*found.fields, Field(UNLISTED)])
 
 
 def _moving(marks: Taint) -> Taint:

@@ -83,4 +83,5 @@ select row_number() over () as n, id from (from t order by a, id)
 select date '2024-01-01' + interval (a) day as day from t
 select id from t where a in [b, c]
 select id from t where exists (from u where x = a)
+from t where id < 9 union all from t where id >= 9
 with o as materialized (from t) select "A" from O
