@@ -194,6 +194,10 @@ class DropTrigger(Alteration, frozen=True):
     pass
 
 
+class DropConstraint(Alteration, frozen=True):
+    name: str = ""
+
+
 class Optimize(Alteration, frozen=True):
     """Merges a table's parts, which on ClickHouse also applies its TTL."""
 

@@ -117,14 +117,11 @@ class Migrations(ProposalKind):
 
 def _is_among(change: Change, planned: tuple[Change, ...]) -> bool:
     def is_alike(other: Change) -> bool:
+        if (other.statement, other.column) != (change.statement, change.column):
+            return False
         tables = change.table, other.table
         is_same_table = tables[0].may_be(tables[1]) if tables[0] and tables[1] else not any(tables)
-        if not is_same_table or not set(change.risks) <= set(other.risks):
-            return False
-        # A key's own index goes with it, so a later DROP INDEX IF EXISTS of it adds nothing.
-        if (change.kind, other.kind) == ("drop_unique_index", "drop_constraint"):
-            return other.phase == change.phase
-        return (other.statement, other.column) == (change.statement, change.column)
+        return is_same_table and set(change.risks) <= set(other.risks)
 
     return any(map(is_alike, planned))
 

@@ -228,3 +228,17 @@ def test_an_approval_that_the_catalog_voids_says_what_it_showed(shop):
     shop.migration("drop", "ALTER TABLE shop.orders DROP note; DROP INDEX shop.one_each")
     shop.approve("drop")
     assert "now Drops the unique index" in shop.cli("apply", "drop", "--execute").text
+
+
+@pytest.mark.parametrize(("index", "status"), [("by_sku", "applied"), ("by_code", "blocked")])
+def test_a_dropped_key_covers_its_own_index_and_no_other(tmp_path, postgres_db, index, status):
+    postgres_db.run(
+        "CREATE TABLE stock (sku text CONSTRAINT by_sku UNIQUE, code text)",
+        "CREATE UNIQUE INDEX by_code ON stock (code)",
+    )
+    shop = Shop(tmp_path / "project", postgres_db)
+    sql = f"ALTER TABLE stock DROP CONSTRAINT IF EXISTS by_sku; DROP INDEX IF EXISTS {index}"
+    shop.migration("V1__tidy", sql)
+    shop.approve("V1")
+    assert shop.apply("V1")["status"] == status
+    assert postgres_db.rows("SELECT to_regclass('by_code') IS NOT NULL") == [(True,)]

@@ -22,6 +22,7 @@ class ObjectHistory:
         self._made: set[str] = set()
         # The journal's entry for each DROP IF EXISTS that is known to find nothing.
         self._idle_drops: dict[str, int] = {}
+        self._dropped_keys: list[tuple[str, TableName]] = []
 
     def forget(self) -> None:
         self._made.clear()
@@ -51,6 +52,16 @@ class ObjectHistory:
             self._made.discard(subject)
         return list(self._overloads(action))
 
+    def note_dropped(self, key: act.DropConstraint) -> None:
+        self._dropped_keys.append((key.name, self._path.qualify(key.table)))
+
+    def _older_unique(self, name: TableName) -> Iterator[KnownIndex]:
+        """A key's own index goes with it, so a later DROP INDEX IF EXISTS of it adds nothing."""
+        for index in self._background.unique_indexes(name):
+            tables = (table for key, table in self._dropped_keys if key == index.name.name)
+            if not any(self._own.same(table, index.table) for table in tables):
+                yield index
+
     def _is_absent(self, action: act.ObjectChange) -> bool:
         if not action.name or self._own.dialect.engine != "postgres":
             return False
@@ -79,7 +90,7 @@ class ObjectHistory:
         if len(places) == 1 and any(self._is_new(index, places[0]) for index in unique):
             unique = []
         elif action.verb != "alter" or action.renamed_to:
-            unique += (i for place in places for i in self._background.unique_indexes(place))
+            unique += (i for place in places for i in self._older_unique(place))
         if action.renamed_to:
             # PostgreSQL lets ALTER INDEX rename a table too.
             if not (indexes or unique) and any(map(self._is_table, places)):

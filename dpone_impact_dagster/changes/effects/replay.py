@@ -105,6 +105,9 @@ class Replay:
             self._on_shift()
         implied: list[act.Action] = []
         match action:
+            case act.DropConstraint():
+                self._on_table(action)
+                self._objects.note_dropped(action)
             case act.TableAction():
                 self._on_table(action)
             case act.ObjectChange():

@@ -12,6 +12,7 @@ from dpone_impact_dagster.changes.actions import (
     CreateTable,
     Delete,
     DropColumn,
+    DropConstraint,
     ExchangeTables,
     RelationKind,
     RenameColumn,
@@ -40,7 +41,7 @@ _EVERYWHERE: _Clauses = [
     ("tune_table", "constraints", "RENAME CONSTRAINT, VALIDATE CONSTRAINT"),
     ("tune_table", "storage", "SET TABLESPACE, SET LOGGED, SET ACCESS METHOD, SET WITHOUT"),
     ("tune_table", "storage", "CLUSTER ON, REBUILD"),
-    ("drop_constraint", None, "DROP CONSTRAINT, DROP PRIMARY KEY, DROP FOREIGN KEY, DROP CHECK"),
+    ("drop_constraint", None, "DROP PRIMARY KEY, DROP FOREIGN KEY, DROP CHECK"),
     ("drop_constraint", None, "DROP UNIQUE, NOCHECK CONSTRAINT"),
     ("add_constraint", "a constraint", "ALTER CONSTRAINT, CHECK CONSTRAINT"),
     ("restrict_access", "row security", "ENABLE ROW LEVEL, DISABLE ROW LEVEL, FORCE ROW LEVEL"),
@@ -156,6 +157,9 @@ def _clause(cursor: Cursor, table: TableName) -> Iterator[Action]:
         yield Alteration(
             table, rule, detail=detail, value=cursor.unwrapped().text if sets_key else None
         )
+        cursor.skip()
+    elif cursor.take("DROP CONSTRAINT IF EXISTS", "DROP CONSTRAINT"):
+        yield DropConstraint(table, "drop_constraint", name=cursor.name()[-1])
         cursor.skip()
     elif cursor.engine == "clickhouse" and (found := list(_clickhouse(cursor, table))):
         yield from found
