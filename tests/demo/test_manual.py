@@ -1,4 +1,4 @@
-"""The README and docs/adopting.md, followed as they are written."""
+"""The README, docs/adopting.md and other pages' examples, followed as they are written."""
 
 import os
 import re
@@ -45,6 +45,14 @@ def shop(built_shop, tmp_path):
 def test_the_readme_on_the_demo(shop):
     said = [run_ours(line, shop) for line in shown("README.md", "dpone-impact")]
     assert "003_sort_orders_by_customer: applied" in said[-1]
+
+
+@pytest.mark.parametrize("page", ["approvals", "command", "review"])
+def test_the_example_that_a_page_starts_with(shop, page):
+    block = re.search(r"(?ms)^```sh\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text("utf-8"))
+    said = [run_ours(line, shop) for line in block[1].splitlines()]
+    expected = {"approvals": ": allowed", "command": ": applied", "review": "Who is affected"}
+    assert expected[page] in said[-1]
 
 
 def test_the_result_in_the_readme_is_what_the_command_prints(shop):
