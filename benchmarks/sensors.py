@@ -14,6 +14,7 @@ from lineage_project import tables, write
 
 from dpone_impact_dagster import lineage
 from dpone_impact_dagster.cli.app import run
+from dpone_impact_dagster.gate import ATTEMPTS
 from dpone_impact_dagster.orchestration.stepper import Stepper
 
 DEFINITIONS = """
@@ -66,7 +67,9 @@ def measure(folder: Path, dagster: Stepper) -> None:
             lambda: json.loads((folder / "manifest.json").read_bytes()), 3
         )
     }
-    dagster.tick("migration_sensor")
+    # No plan run is launched here, so the sensor asks for each one again before it gives up.
+    for _ in range(ATTEMPTS):
+        dagster.tick("migration_sensor")
     with patch.object(lineage, "load_graph", wraps=lineage.load_graph) as loads:
         times["observe_job"] = seconds(observe, 1)
     for sensor in ("migration_sensor", "release_sensor"):
