@@ -14,7 +14,9 @@ from dpone_impact_dagster.lineage.sql.sqlglot_versions import Expr
 from dpone_impact_dagster.lineage.trace.damage import CLEAN, Taint, Unfollowed, union
 from dpone_impact_dagster.model.blast_radius import Effect
 
-_PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
+# Which of these `SIMILAR TO` and `~` become depends on sqlglot's version.
+_REGEXES = (exp.SimilarTo, exp.RegexpFullMatch, exp.RegexpLike)
+_PATTERNS = (exp.Like, exp.ILike, exp.Glob, *_REGEXES)
 _AROUND_A_STAR = (*_PATTERNS, exp.Apply, exp.Not, exp.Column)
 _AROUND_A_NAME = (exp.Dot, exp.Paren)
 # ClickHouse numbers the members of a tuple.
@@ -60,7 +62,7 @@ def expand(node: Expr, scope: Scope) -> Relation:
             replace(one, name=one.name if one.is_wild else UNNAMED).tainted(taint)
             for one in applied.fields
         )
-    if isinstance(node, exp.SimilarTo) and not node.args.get("negate"):
+    if isinstance(node, _REGEXES) and not node.args.get("negate"):
         return _similar(expand(node.this, scope), node, scope)
     if isinstance(node, (*_PATTERNS, exp.Not)):
         star = node.this.this if isinstance(node, exp.Not) else node.this
@@ -222,7 +224,8 @@ def _test_of(rule: Expr) -> Callable[[str], object]:
         "like": _like,
         "ilike": _like,
         "glob": translate,
-        "similarto": str,
+        **dict.fromkeys(("similarto", "regexpfullmatch"), str),
+        "regexplike": ".*(?:{}).*".format,
         **dict.fromkeys(("eq", "neq", "in"), re.escape),
     }
     if rule.key not in spellings:

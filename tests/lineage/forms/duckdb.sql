@@ -11,6 +11,7 @@ select t.* exclude (id, k), u.* from t join u using (id)
 select * like 'a%' from t
 select * not ilike '_' from t
 select * similar to '[ab]' from t
+select * ~ '[ab]' from t
 select * glob '[bc]' from t
 select columns('^[ab]$') from t
 select columns(['a', 'c']) from t
