@@ -3,7 +3,7 @@
 It has its own name and id, so that no decision about the migration is one about its undoing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -133,12 +133,10 @@ class Rollbacks:
         if any(change.kind not in _REMOVALS or change.table not in named for change in harms):
             return False
         # After such a change, what the migration made may hold the only copy of older values.
-        tables = {change.table.name.casefold() for change in harms if change.table}
-        if any(_MOVES_VALUES & set(change.risks) for change in forward.changes) or any(
-            _MOVES_VALUES & {risk for subject in plan.subjects for risk in subject.risk_tags}
-            and any(table in step.sql.casefold() for table in tables for step in plan.statements)
-            for plan in self._applied_after(forward)
-        ):
+        if any(_MOVES_VALUES & set(change.risks) for change in forward.changes):
+            return False
+        removed = {(c.column or c.table.name).casefold() for c in harms if c.table}
+        if harms and any(_may_rest_on(plan, removed) for plan in self._applied_after(forward)):
             return False
         # Straight after the phases that ran, it must harm nothing that was there before them.
         status, undoing = self.proposals.status(forward), rollback.migration
@@ -152,15 +150,17 @@ class Rollbacks:
         changes = find_changes(both, self.proposals.kind_of(forward).background(forward))
         return not any(c.risks and c.statement in numbers for c in changes)
 
-    def _applied_after(self, forward: Proposal) -> Iterator[Plan]:
-        history = self.history
+    def _applied_after(self, forward: Proposal) -> Iterator[Plan | None]:
+        """None stands for one that was only marked as applied, so that no plan says what it did."""
+        history, kinds = self.history, [RecordKind.STARTED, RecordKind.MARKED]
         ours = history.entries(forward.name, [RecordKind.STARTED])
+        files = self.project.migrations()
         for name in set(history.migrations) - {forward.name}:
-            for start in history.entries(name, [RecordKind.STARTED])[-1:]:
-                is_later = not ours or start.time > ours[-1].time
-                plan_id = history.store.record(start).impact_plan_id if is_later else None
-                if plan_id and (plan := history.store.plan(plan_id)):
-                    yield plan
+            if name in files and files[name].kind != "migration":
+                continue
+            entries = history.entries(name, kinds[:1]) or history.entries(name, kinds)
+            if entries and not (ours and entries[-1].time < ours[-1].time):
+                yield history.store.plan(history.store.record(entries[-1]).impact_plan_id or "")
 
     def _is_read(self, proposal: Proposal) -> bool:
         radius = self.planner.reach(proposal, [c for c in proposal.changes if c.risks])
@@ -197,6 +197,17 @@ class _Attempt:
     def judge(self, harm: Sequence[WitnessedChange]) -> Sequence[Finding]:
         assert self.overreach, "nothing runs before the gate has been asked"
         return self.overreach(harm)
+
+
+def _may_rest_on(later: Plan | None, names: Set[str]) -> bool:
+    """Whether it built on these tables and columns, or may have left them as the only copy.
+
+    Values can be copied from any table, so what it destroyed need not be one of them.
+    """
+    if later is None or any(_MOVES_VALUES & set(one.risk_tags) for one in later.subjects):
+        return True
+    sql = [step.sql.casefold() for step in later.statements if step.role == "sql"]
+    return any(name in text for name in names for text in sql)
 
 
 def _risks(changes: Sequence[Change]) -> set[tuple[object, ...]]:

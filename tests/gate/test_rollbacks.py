@@ -118,3 +118,29 @@ def test_the_engine_has_the_last_word_on_a_rollback_too(postgres_db, tmp_path, m
     assert postgres_db.rows("SELECT id FROM kept") == [(1,)]
     assert shop.cli("approve", "m", "--rollback", "--by", "finance").code == 0
     assert roll_back(shop)["status"] == "rolled_back"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "DROP TABLE shop.customers;",
+        "INSERT INTO shop.people VALUES (7, 'new');",
+        "CREATE INDEX people_id ON shop.people (id);",
+    ],
+)
+def test_it_needs_one_once_a_later_migration_may_rest_on_what_it_removes(shop, later):
+    applied(shop, "CREATE TABLE shop.people AS FROM shop.customers;", "DROP TABLE shop.people;")
+    shop.migration("n", "CREATE TABLE shop.tags (id INT);")
+    assert shop.apply("n")["status"] == "applied"
+    assert shop.json("rollback", "m")["basis"] == "risk_free"
+    shop.migration("o", later)
+    shop.approve("o")
+    assert shop.apply("o")["status"] == "applied"
+    assert roll_back(shop)["status"] == "blocked"
+
+
+def test_it_needs_one_after_a_migration_that_was_run_by_other_means(shop):
+    applied(shop, "CREATE TABLE shop.people AS FROM shop.customers;", "DROP TABLE shop.people;")
+    shop.migration("n", "DROP TABLE shop.customers;")
+    assert shop.cli("mark-applied", "n").code == 0
+    assert roll_back(shop)["status"] == "blocked"
