@@ -9,12 +9,40 @@ from dpone_impact_dagster.model.variables import expand_variables
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.project import Project
 from dpone_impact_dagster.targets import Target, connection_from, open_target, read_connection
+from dpone_impact_dagster.targets.connection import Connection
 from dpone_impact_dagster.targets.urls import is_url
 
 
 def connect(
     project: Project, target: ProjectTarget, *, read_only: bool = False
 ) -> AbstractContextManager[Target]:
+    connection = _connection_of(project, target)
+    own = project.targets.get(target.name)
+    if not read_only and own != target and _place_of(project, own) != connection.place:
+        _refuse_another_environment(project, connection)
+    return open_target(connection, read_only=read_only)
+
+
+def _refuse_another_environment(project: Project, connection: Connection) -> None:
+    """The approvals, the window and the record would be those of the wrong environment."""
+    for name in sorted(project.config.environments.keys() - {project.environment}):
+        other = Project(project.file, name)
+        if any(_place_of(other, target) == connection.place for target in other.targets.values()):
+            raise InputError(
+                f"--target-connection leads to the database of the environment {name}, and this "
+                f"command is for {project.environment}. To change it, pass --environment {name}."
+            )
+
+
+def _place_of(project: Project, target: ProjectTarget | None) -> tuple[object, ...] | None:
+    try:
+        return _connection_of(project, target).place if target else None
+    except InputError:
+        # Another environment's variables are seldom set here.
+        return None
+
+
+def _connection_of(project: Project, target: ProjectTarget) -> Connection:
     if target.connection is None:
         raise InputError(
             f"There is no connection to the target {target.name}. Pass --target-connection, "
@@ -29,7 +57,7 @@ def connect(
         connection = read_connection(project.path(expanded))
     if connection.type != target.type:
         raise InputError(f"The connection is to {connection.type}, and {target.type} is needed.")
-    return open_target(connection, read_only=read_only)
+    return connection
 
 
 def listed_target(project: Project, key: str, path: Path) -> ProjectTarget | None:

@@ -79,6 +79,16 @@ class Connection(Struct, frozen=True, kw_only=True):
     def effective_sslmode(self) -> str | None:
         return self.sslmode or ("verify-full" if self.secure else None)
 
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Equal for two connections that are written as reaching one database."""
+        if self.path:
+            return self.type, Path(self.path).resolve()
+        host = (self.host or "localhost").casefold().replace("127.0.0.1", "localhost")
+        if self.type == "clickhouse":
+            return self.type, host, self.http_port or (8443 if self.secure else 8123), self.database
+        return self.type, host, self.port or 5432, self.database or self.user
+
     def redact(self, text: str) -> str:
         for secret in (self.password, *self.options.values()):
             if hidden := secret.reveal():

@@ -31,6 +31,17 @@ def test_a_staging_approval_never_unlocks_production(shop, staging):
     assert (shop.columns(), staging.columns()) == (COLUMNS, COLUMNS[:-1])
 
 
+def test_a_connection_file_does_not_take_a_staging_approval_to_production(shop, staging):
+    shop.approve("drop", environment=STAGING)
+    write(shop.root / "production.json", json.dumps({"type": "duckdb", "path": "warehouse.duckdb"}))
+    write(shop.root / "staging.json", json.dumps(staging.db.settings))
+    command = "apply", "drop", "--execute", *STAGING, "--target-connection"
+    refused = shop.cli(*command, "production.json")
+    assert (refused.code, "--environment production" in refused.text) == (1, True)
+    assert shop.cli(*command, "staging.json").code == 0
+    assert (shop.columns(), staging.columns()) == (COLUMNS, COLUMNS[:-1])
+
+
 def test_production_can_wait_for_staging(shop, staging):
     shop.configure(environments={"production": {"after": "staging"}})
     shop.approve("drop", environment=PRODUCTION)
