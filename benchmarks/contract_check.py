@@ -74,7 +74,7 @@ def main():
             inspection = Inspection(
                 contract=contract, target=contract_target(gate.project, contract)
             )
-            return gate.contracts.checks.run(inspection)[0]
+            return gate.contracts.check(inspection)[0]
 
         def direct():
             with duckdb.connect(database.settings["path"], read_only=True) as connection:

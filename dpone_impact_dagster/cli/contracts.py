@@ -141,7 +141,7 @@ def check(
             rebaseline=rebaseline,
             manifest=manifest,
         )
-        reports = gate.contracts.checks.run(inspection)
+        reports = gate.contracts.check(inspection)
         status = overall_status(reports)
         out.show(check_document(reports, status), lambda: check_page(file, reports, status))
     unsure = strict and any(r.status != "passed" for report in reports for r in report.results)

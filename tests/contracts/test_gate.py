@@ -307,3 +307,16 @@ def test_saying_that_both_versions_are_served_is_not_serving_them(shop, sql):
     shop.migration("1_claim", sql)
     assert shop.apply("1_claim")["status"] == "applied"
     assert "single_version" in owed(shop)
+
+
+def test_only_the_version_in_force_may_move_rows(shop):
+    narrow = column("status", "text", enum=[{"value": "paid"}])
+    promise = custom(breachAction={"validity": "quarantine_rows"})
+    file = release(shop, CENTS, narrow, REST[1], file="next", version="2.0.0", **promise)
+    assert shop.cli("contract", "check", file).code == 2
+    refused = shop.cli("contract", "check", file, "--execute")
+    assert (refused.code, "that is in force" in refused.text) == (1, True)
+    assert shop.db.rows("SELECT count(*) FROM shop.orders") == [(2,)]
+    (shop.root / "contracts/orders.odcs.yaml").rename(shop.root / "old.yaml")
+    assert shop.cli("contract", "check", file, "--execute").code == 1
+    assert shop.cli("contract", "check", "old.yaml", "--execute").code != 1

@@ -32,7 +32,7 @@ class Checked(Warehouse):
         inspection = Inspection(
             contract=contract, target=target, table=table, staging=staged, **options
         )
-        return gate.contracts.checks.run(inspection)[0]
+        return gate.contracts.check(inspection)[0]
 
     def unpassed(self, **options):
         results = self.report(**options).results

@@ -22,6 +22,7 @@ from dpone_impact_dagster.gate.contracts.registry import (
 from dpone_impact_dagster.gate.contracts.remedies import Remedies
 from dpone_impact_dagster.gate.executors.base import Executor
 from dpone_impact_dagster.gate.executors.contract import ContractExecutor
+from dpone_impact_dagster.gate.inspection import Inspection
 from dpone_impact_dagster.gate.kinds import Case, ProposalKind
 from dpone_impact_dagster.gate.plans import Planner
 from dpone_impact_dagster.gate.proposal import Hints, Proposal, manifests_for
@@ -37,6 +38,7 @@ from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.project.config import ProjectTarget
 from dpone_impact_dagster.project.contracts import contract_in
 from dpone_impact_dagster.project.project import MigrationFile, Project, contract_file
+from dpone_impact_dagster.quality.reports import TableReport
 
 
 class ContractVersions(ProposalKind):
@@ -52,12 +54,25 @@ class ContractVersions(ProposalKind):
         self._proposals, self._planner = proposals, planner
         self._deprecations = Deprecations(project, history, proposals)
         self._registries: dict[tuple[Path | None, int], ContractRegistry] = {}
-        self.checks = Checks(project, history, sources)
+        self._checks = Checks(project, history, sources)
         self.remedies = Remedies(project, proposals)
 
     def in_force(self) -> list[tuple[Contract, ProjectTarget]]:
         chains = self._registry().chains
         return [(c.current, target_of(self._project, c.file, c.current)) for c in chains]
+
+    def check(self, inspection: Inspection) -> list[TableReport]:
+        """Only the version in force may act on the published table, since it can move rows."""
+        asked = inspection.contract
+        if inspection.execute and not inspection.staging and self._project.declared:
+            for current in (chain.current for chain in self._registry().chains):
+                if current.id == asked.id and current.document != asked.document:
+                    raise InputError(
+                        f"{asked.source} differs from the version of {asked.id} that is in force, "
+                        f"{current.version}, so its breach actions are not carried out. Check it "
+                        "without --execute, or get it approved and applied first."
+                    )
+        return self._checks.run(inspection)
 
     def read(self, file: MigrationFile, hints: Hints) -> ContractProposal:
         project, revision = self._project, self._revision(file)

@@ -83,7 +83,7 @@ def check_load(
         inspection = Inspection(
             contract=promised, target=target, table=table, staging=staging, execute=True
         )
-        [report] = gate.contracts.checks.run(inspection)
+        [report] = gate.contracts.check(inspection)
     except ImpactError as error:
         raise failure(str(error), {"code": error.code}) from None
     if report.in_breach:
@@ -156,7 +156,7 @@ def _inspect(gate: Gate, watched: _Watched) -> TableReport | None:
             inspection = Inspection(
                 contract=contract, target=target, table=watched.table.name, execute=True
             )
-            return gate.contracts.checks.run(inspection)[0]
+            return gate.contracts.check(inspection)[0]
     return None
 
 
