@@ -98,7 +98,8 @@ class DbtChange:
         others = [path for path in configured if is_mesh and path != self.head_path]
         before = {key: partial(comparison.old_columns, key) for key in comparison.edited}
         paths = (self.head_path, *others)
-        dbt.read(paths, evidence, namer, load=load, columns=self._catalog | before)
+        columns = self._catalog | before
+        dbt.read(paths, evidence, namer, load=load, columns=columns, is_current=False)
         evidence.nodes = [self._with_deleted_parents(node, namer) for node in evidence.nodes]
         for change in chain.from_iterable(comparison.changes.values()):
             if change.table and change.hazard is Hazard.TABLE_GONE:

@@ -137,7 +137,6 @@ class Macro(Struct, gc=False):
 
 
 class Metadata(artifacts.Metadata):
-    project_name: str | None = None
     invocation_id: str | None = None
     run_started_at: str | None = None
 

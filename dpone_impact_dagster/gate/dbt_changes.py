@@ -22,6 +22,7 @@ from dpone_impact_dagster.gate.sources import EvidenceSources
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.impact.verdict import Circumstances
 from dpone_impact_dagster.lineage.sources.dbt import files
+from dpone_impact_dagster.lineage.sources.dbt_edits import in_neither, outdated
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.ids import fingerprint, short
@@ -84,6 +85,8 @@ class DbtChanges(ProposalKind):
                 "production's manifest in another folder than the one that dbt compiles into."
             )
         require_one_project((base, old), (head, new))
+        if unseen := in_neither(old, head, new):
+            raise InputError(outdated(head, unseen))
         known = KnownSql(self._project.store) if self._project.declared else None
         if known:
             known.fill(old)

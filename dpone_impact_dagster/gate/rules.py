@@ -19,10 +19,11 @@ from dpone_impact_dagster.model.findings import PROBE_REFUSALS, Code, Finding
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.model.migration import Migration
 from dpone_impact_dagster.model.times import spoken
-from dpone_impact_dagster.model.wording import clause
+from dpone_impact_dagster.model.wording import clause, listed
 from dpone_impact_dagster.project.project import Project
 
 _MOST_WAITS_SHOWN = 3
+_DBT = "sources.dbt_manifest"
 Rule = Callable[[Case], Circumstances]
 
 
@@ -40,6 +41,7 @@ class Rules:
             self.empty_file,
             self.queued_objection,
             mended_first,
+            self.consumers_known,
             self.rehearsal_required,
             self.rehearsal_result,
             self.turn,
@@ -62,6 +64,20 @@ class Rules:
             return Circumstances()
         queued = Code.OBJECTION_QUEUED.finding(migration=name, run=self._objections.runs[name])
         return Circumstances(pauses=(queued,))
+
+    def consumers_known(self, case: Case) -> Circumstances:
+        """A policy that is about the consumers cannot be met by not knowing them."""
+        plan, asked = case.plan, case.proposal.policy.approval
+        unread = plan.unread_sources
+        if not (unread and plan.required_approvals) or case.status.stage.finished:
+            return Circumstances()
+        if asked.require_owners:
+            found = Code.CONSUMERS_UNKNOWN.finding(key="require_owners", sources=listed(unread))
+        elif asked.require_mended and _DBT in unread:
+            found = Code.CONSUMERS_UNKNOWN.finding(key="require_mended", sources=_DBT)
+        else:
+            return Circumstances()
+        return Circumstances(lacking=(found,))
 
     def rehearsal_required(self, case: Case) -> Circumstances:
         proposal = case.proposal

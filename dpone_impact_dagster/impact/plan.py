@@ -21,6 +21,8 @@ from dpone_impact_dagster.model.locks import LockAdvice
 
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high", "critical")
+# How the code of a source that could not be read ends.
+_UNREAD = ("missing", "unreadable", "invalid_json", "not_object", "failed", "outdated")
 
 
 class PlanTarget(Struct, frozen=True):
@@ -152,6 +154,13 @@ class Plan(Struct, frozen=True, kw_only=True):
         lacking = self.dependency_graph.blockers
         own = (finding for finding in self.findings.blockers if finding.code not in lacking)
         return tuple(finding for finding in own if not finding.has(*BLOCKING_LOCKS))
+
+    @property
+    def unread_sources(self) -> list[str]:
+        """The settings whose evidence is missing, unreadable or out of date."""
+        codes = (*self.dependency_graph.blockers, *self.dependency_graph.warnings)
+        parts = (code.removeprefix("schema_impact.").rpartition(".") for code in codes)
+        return sorted({f"sources.{source}" for source, _, end in parts if end in _UNREAD})
 
     @property
     def is_enforced(self) -> bool:

@@ -147,10 +147,19 @@ class Code(Enum):
         "schema_impact.column_unknown",
         "The catalog has no column {column} in {table}. {hint}",
     )
+    COLUMN_UNKNOWN_TO_READER = (
+        "schema_impact.column_unknown",
+        "{consumer} is declared to read {column}, and {table} has no such column. {hint}",
+    )
     CONCURRENT_ON_PARTITIONS = (
         "migration.sure_to_fail",
         "Statement {statement} will fail: {subject} is partitioned, and cannot be indexed "
         "CONCURRENTLY. {safe_form}",
+    )
+    CONSUMERS_UNKNOWN = (
+        "schema_impact.consumers_unknown",
+        "approval.{key} cannot be checked, because evidence is missing from {sources}. Do as the "
+        "warning about it says, and plan again.",
     )
     CONSUMER_WITHOUT_OWNER = (
         "schema_impact.consumer_without_owner",
@@ -888,8 +897,8 @@ class Code(Enum):
     )
     MISSING_EXTRA = (
         "missing_extra",
-        "{need} needs the '{extra}' extra. From a checkout of dpone-impact-dagster, run: pip "
-        "install '.[{extra}]'",
+        "{need} needs the '{extra}' extra. In a checkout, run `pip install '.[{extra}]'`. From a "
+        "git URL, install 'dpone-impact-dagster[{extra}] @ git+…'.",
     )
     MUTATION_REWRITES = (
         "lock.mutation",

@@ -4,16 +4,12 @@ from dpone_impact_dagster.impact.plan import Plan
 from dpone_impact_dagster.model.findings import Code
 from dpone_impact_dagster.model.wording import listed
 
-# How the code of a source that could not be read ends.
-_UNREAD = ("missing", "unreadable", "invalid_json", "not_object", "failed")
-
 
 def missing_evidence(plan: Plan) -> str:
     """As a clause, or empty when every source was read."""
+    if plan.unread_sources:
+        return f"evidence is missing from {listed(plan.unread_sources)}"
     codes = (*plan.dependency_graph.blockers, *plan.dependency_graph.warnings)
-    parts = (code.removeprefix("schema_impact.").rpartition(".") for code in codes)
-    if unread := sorted({f"sources.{source}" for source, _, end in parts if end in _UNREAD}):
-        return f"evidence is missing from {listed(unread)}"
     if Code.DEPENDENCY_GRAPH_EMPTY.id in codes and any(s.risk_tags for s in plan.subjects):
         return "evidence of who reads what is missing"
     return ""

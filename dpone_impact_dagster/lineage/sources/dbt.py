@@ -29,6 +29,7 @@ from dpone_impact_dagster.lineage.sources.dbt_artifacts import (
     Manifest,
     Resource,
 )
+from dpone_impact_dagster.lineage.sources.dbt_edits import edited_since, outdated
 from dpone_impact_dagster.lineage.sources.dbt_exposures import exposure
 from dpone_impact_dagster.lineage.sources.dbt_mesh import joined
 from dpone_impact_dagster.lineage.sources.dbt_needs import Needs
@@ -79,14 +80,20 @@ def read(
     *,
     load: Callable[[Path], Manifest | None] = lambda path: load_manifest(path, Manifest),
     columns: Columns | None = None,
+    is_current: bool = True,
 ) -> None:
-    """The projects of a Mesh are read as one. `columns` go before those of any catalog."""
+    """The projects of a Mesh are read as one. `columns` go before those of any catalog.
+
+    With `is_current`, a manifest must describe the model files that are beside it.
+    """
     manifests, columns = [], columns or {}
     for path in paths:
         try:
             if manifest := load(path):
                 manifests.append(manifest)
                 columns = load_catalog(path) | columns
+                if is_current and (edited := edited_since(files(path)[0], manifest)):
+                    evidence.lacks("outdated", outdated(files(path)[0], edited))
         except Unreadable as error:
             evidence.lacks(error.problem, str(error))
     if manifests:

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct, field
 class Metadata(Struct):
     dbt_schema_version: str = ""
     adapter_type: str | None = None
+    project_name: str | None = None
 
 
 class DependsOn(Struct, gc=False):
