@@ -122,6 +122,12 @@ class Node(Struct, frozen=True, kw_only=True, gc=False):
     project_folder: str = ""
 
     @property
+    def is_bound_view(self) -> bool:
+        """PostgreSQL keeps a view's columns by number, and nothing runs its text again."""
+        is_view = self.type in ("view", "materialized_view") and bool(self.writes)
+        return is_view and self.query is not None and self.query.engine == "postgres"
+
+    @property
     def outputs(self) -> tuple[Name, ...]:
         return self.writes or (result_of(self.id),)
 

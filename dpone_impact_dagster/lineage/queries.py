@@ -59,6 +59,11 @@ class Queries:
     def tables(self, node: Node) -> tuple[Name, ...]:
         return self._outline(node).tables
 
+    def may_name_a_table_in_text(self, node: Node) -> bool:
+        """Whether it hands a string to a function that builds SQL."""
+        query = node.query
+        return bool(query and self._routines.called_by(query.text, query.engine)[1])
+
     def follow(self, query: Query, damage: Callable[[Name], Taint]) -> Outcome:
         """Carry the damage to a query's tables through it. Raises `Unfollowed`."""
         return self._run(query, lambda name: self._stored(name, damage(name)))

@@ -109,3 +109,5 @@ class Derivation(Struct, frozen=True, kw_only=True):
     shown_in: tuple[str, ...] = ()
     # False for one that the change does not reach, and that is built only to feed others.
     is_reported: bool = True
+    # The engine adapts its definition to a rename, so `sql` is not what runs afterwards.
+    is_bound: bool = False

@@ -164,13 +164,22 @@ def test_the_functions_that_break_are_those_that_fail(warehouse, column):
         ("ALTER TABLE orders DROP tenant CASCADE", {"orders.mine": "breaks"}),
         ("ALTER TABLE orders DROP flag", {"flagged()": "breaks", "flagged_ids": "breaks"}),
         ("ALTER TABLE orders ADD extra int", {}),
-        ("ALTER TABLE events RENAME v TO w", {"on_parent": "breaks", "on_partition": "breaks"}),
+        ("ALTER TABLE events RENAME v TO w", {"on_parent": "changes", "on_partition": "changes"}),
         ("DROP TABLE events_1 CASCADE", {"on_parent": "changes", "on_partition": "breaks"}),
-        ("ALTER TABLE events_1 RENAME TO events_2", {"on_partition": "breaks"}),
+        ("ALTER TABLE events_1 RENAME TO events_2", {"on_partition": "changes"}),
+        (
+            "ALTER TABLE audit RENAME TO trail",
+            {
+                "audited": "changes",
+                "orders.touch": "breaks",
+                "sweep()": "breaks",
+                "totals": "breaks",
+            },
+        ),
         (
             "ALTER TABLE audit RENAME id TO n",
             {
-                "audited": "breaks",
+                "audited": "changes",
                 "orders.touch": "changes",
                 "sweep()": "unknown",
                 "totals": "unknown",

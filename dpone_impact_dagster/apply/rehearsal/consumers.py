@@ -63,6 +63,8 @@ class Consumers:
                 if self._is_migrated(derivation):
                     # The migration gave it a new definition, or took it away.
                     self._scratch.execute(self._all_of(derivation.table))
+                elif derivation.is_bound and self._scratch.shape(derivation.table):
+                    self._read_again(derivation.table)
                 else:
                     self._replace(derivation.table, self._draft(derivation, derivation.sql))
                 built.append(derivation)
@@ -75,6 +77,12 @@ class Consumers:
         self.built = [derivation.id for derivation in built]
         if self._baselines:
             self.comparisons = self._baselines.compare(built, self._ordered)
+
+    def _read_again(self, view: TableName) -> None:
+        if self._kind(view) is None:
+            name = self._scratch.dialect.quote_table(view)
+            self._scratch.execute(f"REFRESH MATERIALIZED VIEW {name}")
+        self._scratch.execute(self._all_of(view))
 
     def _build_before(self, derivation: Derivation) -> bool:
         """Whether the copy keeps what it had under that name."""

@@ -36,7 +36,9 @@ class Assessment:
         inputs: Mapping[Name, Set[Mark]],
         cascading: Set[int],
         renames: Set[int] = frozenset(),
+        altered: Set[tuple[int, str]] = frozenset(),
     ) -> None:
+        """`altered` has each rename that a statement makes, with the table that it is made in."""
         self.hits: set[Hit] = set()
         # The new names by which it reads renamed columns, to no effect on what it gives.
         self.absorbed: set[Mark] = set()
@@ -46,6 +48,8 @@ class Assessment:
         # Why the node's SQL could not be followed.
         self.problem = ""
         inputs = graph.minded(node, inputs)
+        if altered and node.is_bound_view:
+            inputs = self._follow_renames(graph, node, inputs, altered)
         self._graph, self._node, self._inputs, self._cascading = graph, node, inputs, cascading
         marks = {mark for damage in inputs.values() for mark in damage}
         by_column = {mark for mark in marks if mark.harm not in TO_THE_TABLE}
@@ -63,6 +67,26 @@ class Assessment:
     def is_followed(self) -> bool:
         """Whether the damage was carried through the node's SQL."""
         return self._outcome is not None
+
+    def _follow_renames(
+        self,
+        graph: Graph,
+        node: Node,
+        inputs: Mapping[Name, Set[Mark]],
+        altered: Set[tuple[int, str]],
+    ) -> Mapping[Name, Set[Mark]]:
+        """The view gives what it gave. Only the script that created it must be mended."""
+        if graph.queries.may_name_a_table_in_text(node):
+            return inputs
+        renamed = {m for marks in inputs.values() for m in marks if (m.cause, m.via) in altered}
+        only_renamed = {name: marks & renamed for name, marks in inputs.items()}
+        hits = Assessment(graph, node, only_renamed, set()).hits
+        if any(hit.effect is Effect.UNKNOWN for hit in hits):
+            return inputs
+        for mark in (hit.mark for hit in hits if hit.effect is Effect.BREAKS):
+            reason = f"follows {mark.column or mark.via} to its new name; its SQL has the old one"
+            self.hits.add(Hit(Effect.CHANGES, mark, reason))
+        return {name: set(marks) - renamed for name, marks in inputs.items()}
 
     def _damage(self, table: Name) -> Taint:
         if table not in self._damage_to:

@@ -37,6 +37,7 @@ def derivations(
             sql=node.query.sql,
             reads=tuple(sorted({name.as_table() for name in _tables_read(graph, node)})),
             shown_in=tuple(sorted(dashboards & {one.id for one in downstream.children(node)})),
+            is_bound=node.is_bound_view,
         )
         for node in built
         if node.query

@@ -1,13 +1,15 @@
 """Where names leave room for doubt, so that "no impact" is never a guess."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import combinations
 
 from dpone_impact_dagster.lineage.graph import Graph
 from dpone_impact_dagster.lineage.names import Name
 from dpone_impact_dagster.lineage.nodes import Node
+from dpone_impact_dagster.lineage.trace.damage import Mark
 from dpone_impact_dagster.model.findings import Code, Finding
 from dpone_impact_dagster.model.tables import EVERY_TABLE
+from dpone_impact_dagster.model.wording import suggestion
 
 
 def ambiguities(
@@ -31,6 +33,27 @@ def ambiguities(
             )
 
 
+def misspelt_columns(
+    graph: Graph, changed: Mapping[Name, str], damage: Mapping[Name, Set[Mark]]
+) -> Iterator[Finding]:
+    """A declared consumer with a typo in a column is not reached, and its owner is not asked."""
+    declared = [node for one in graph.evidence if one.source == "manual" for node in one.nodes]
+    for name, label in changed.items() if declared else ():
+        if not (columns := [column.lower() for column in graph.queries.listed_columns(name)]):
+            continue
+        known = {*columns, *(mark.column.lower() for mark in damage.get(name, ()))}
+        for node in declared:
+            reads = (read for read in node.reads if graph.same(read.table, name))
+            for column in {use.column.lower() for read in reads for use in read.uses}:
+                if known.isdisjoint((column, column.partition(".")[0])):
+                    yield Code.COLUMN_UNKNOWN_TO_READER.finding(
+                        consumer=node.id,
+                        column=column,
+                        table=label,
+                        hint=suggestion(column, columns),
+                    )
+
+
 def strangers(
     graph: Graph, changed: Mapping[Name, str], readers: Mapping[Name, list[Node]]
 ) -> Iterator[Finding]:
@@ -50,4 +73,6 @@ def strangers(
                     f" It has {spelt}{where}; if that is the same table, say so under "
                     f"sources.aliases, as in '{spelt}: {label}'."
                 )
+                if spelt.engine and name.engine and spelt.engine != name.engine:
+                    message += f" Or correct the target's type, if it is not {name.engine}."
             yield Finding(f"schema_impact.{source.source}.table_unknown", message)

@@ -16,7 +16,7 @@ from dpone_impact_dagster.lineage.nodes import Node, Storage
 from dpone_impact_dagster.lineage.trace.absorption import plain_renames
 from dpone_impact_dagster.lineage.trace.bare_names import meanings
 from dpone_impact_dagster.lineage.trace.damage import Hit, Mark, marks_of
-from dpone_impact_dagster.lineage.trace.doubts import ambiguities, strangers
+from dpone_impact_dagster.lineage.trace.doubts import ambiguities, misspelt_columns, strangers
 from dpone_impact_dagster.lineage.trace.downstream import Downstream
 from dpone_impact_dagster.lineage.trace.places import line_of
 from dpone_impact_dagster.lineage.trace.spread import Spread
@@ -92,6 +92,10 @@ def _table_and_column(graph: Graph, name: str) -> tuple[str, str | None]:
     return name, None
 
 
+def _only_renames_its_table(change: Change) -> bool:
+    return change.kind == "rename_table" and change.hazard is Hazard.TABLE_GONE
+
+
 def _any_table(change: Change) -> TableName | None:
     return None if change.hazard is Hazard.NONE else TableName(EVERY_TABLE)
 
@@ -118,7 +122,13 @@ class _Trace:
                 damage.setdefault(name, set()).update(marks)
         cascading = {subject.cause for subject in subjects if subject.change.cascade}
         renames = plain_renames((subject.cause, subject.change) for subject in subjects)
-        spread = Spread(graph, self._downstream, damage, cascading, renames)
+        # A dbt model or a contract that renames a column has no statement that does so.
+        altered = {
+            (cause, label)
+            for cause, change, _, label in subjects
+            if change.statement and (cause in renames or _only_renames_its_table(change))
+        }
+        spread = Spread(graph, self._downstream, damage, cascading, renames, altered)
         self._damage, self._hits = spread.damage, spread.hits
         self._absorbed, self._problems = spread.absorbed, spread.problems
 
@@ -148,7 +158,14 @@ class _Trace:
             edges=self._edges(),
             coverage=self._coverage(consumers),
             gaps=tuple(sorted(gaps.union(ambiguities(graph, harmed, self._damage)))),
-            notices=tuple(sorted(strangers(graph, unknown, self._downstream.readers))),
+            notices=tuple(
+                sorted(
+                    chain(
+                        strangers(graph, unknown, self._downstream.readers),
+                        misspelt_columns(graph, harmed, self._damage),
+                    )
+                )
+            ),
             graph_is_empty=graph.is_empty,
         )
 

@@ -42,9 +42,10 @@ class Spread:
         damage: Mapping[Name, Set[Mark]],
         cascading: Set[int],
         renames: Set[int],
+        altered: Set[tuple[int, str]],
     ) -> None:
         self._graph, self._downstream = graph, downstream
-        self._cascading, self._renames = cascading, renames
+        self._cascading, self._renames, self._altered = cascading, renames, altered
         self.damage = {name: set(marks) for name, marks in damage.items()}
         # By node. One that was first reached through another comes after it.
         self.hits: dict[str, set[Hit]] = {}
@@ -80,7 +81,9 @@ class Spread:
     def _assess(self, task: _Task) -> _Found:
         node = self._graph.nodes[task.node_id]
         self._graph.queries.remember(task.columns)
-        found = Assessment(self._graph, node, task.damage, self._cascading, self._renames)
+        found = Assessment(
+            self._graph, node, task.damage, self._cascading, self._renames, self._altered
+        )
         columns = None
         if found.is_followed and any(found.outputs.values()):
             # Its readers will ask for them, and by then its tree is no longer at hand.
