@@ -9,7 +9,11 @@ from dpone_impact_dagster.cli import options as flag
 from dpone_impact_dagster.cli.opening import gate_near, hints
 from dpone_impact_dagster.cli.options import Format
 from dpone_impact_dagster.cli.output import Output, refuse_to_overwrite, save, say
+from dpone_impact_dagster.conform.catalog import ID_PREFIX
 from dpone_impact_dagster.conform.remedies import Remedy
+from dpone_impact_dagster.conform.script import SIGNATURE
+from dpone_impact_dagster.model.documents import read_text
+from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.report.page import Listing, Notes, Page
 
 _SPEC = "A conform spec, a contract's new version, or a migration to rewrite."
@@ -38,6 +42,8 @@ def conform(
         remedy = gate.contracts.remedies.write(spec, known)
         for file in (output, catalog):
             refuse_to_overwrite(file, spec, target_connection, *remedy.contract_files)
+        _refuse_to_replace(output, SIGNATURE)
+        _refuse_to_replace(catalog if remedy.catalog else None, f"id: {ID_PREFIX}")
         written = {}
         if output:
             save(output, remedy.sql)
@@ -62,6 +68,12 @@ def conform(
             "sql": remedy.sql,
         }
         out.show(document, lambda: _page(remedy, written))
+
+
+def _refuse_to_replace(file: Path | None, our_mark: str) -> None:
+    text = read_text(file) if file and file.is_file() else ""
+    if text.strip() and our_mark not in text:
+        raise InputError(f"{file} exists, and conform did not write it. Choose another name.")
 
 
 def _page(remedy: Remedy, written: dict[str, str]) -> Page:

@@ -25,8 +25,10 @@ from dpone_impact_dagster.cli.output import (
     show_on_stderr,
 )
 from dpone_impact_dagster.gate import Gate, HandedPlan, Proposal, Seen, Terms, read_handed
-from dpone_impact_dagster.impact.decisions import Approval, ResponseKind
+from dpone_impact_dagster.impact.decisions import Approval, ResponseKind, parse_approval
 from dpone_impact_dagster.impact.plan import Plan
+from dpone_impact_dagster.impact.policy import same_person
+from dpone_impact_dagster.model.documents import read_document
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.ids import short
 from dpone_impact_dagster.report.page import Notes, Page
@@ -174,7 +176,17 @@ def _confirm(plan: Plan) -> bool:
     return typer.confirm(f"Approve this plan, {short(plan.impact_plan_id)}?", err=True)
 
 
+def _approval_in(file: Path) -> Approval | None:
+    try:
+        return parse_approval(read_document(file), file) if file.is_file() else None
+    except InputError:
+        return None
+
+
 def _save(file: Path, approval: Approval) -> Path:
+    other = _approval_in(file)
+    if other and not same_person(other.approved_by, approval.approved_by):
+        say(f"This replaces the approval by {other.approved_by} in {file}. Each needs a file.")
     text = as_json(approval.document())
     if file.suffix.lower() != ".json":
         text = yaml.safe_dump(json.loads(text), sort_keys=False, allow_unicode=True, width=1000)

@@ -45,6 +45,13 @@ def init(
             )
         elif not found.engines:
             steps.append("Name your engine under `targets` in impact.yaml.")
+        above = (
+            folder for folder in project.root.parents if (folder / "dbt_project.yml").is_file()
+        )
+        if not found.dbt_manifests and (dbt_project := next(above, None)):
+            steps.append(
+                f"This folder is inside a dbt project. To use that, run init in {dbt_project}."
+            )
         if found.dbt_manifests and not found.dbt_manifests[0].is_file():
             steps.append("Write the dbt manifest and catalog: dbt docs generate")
         if past and not (
@@ -54,7 +61,9 @@ def init(
             command = " && ".join(
                 f"dpone-impact mark-applied --through {shlex.quote(name)}" for name in last.values()
             )
-            steps.append(f"If all {len(past):,} have run already, say so: {command}")
+            steps.append(
+                f"Name the last migration that has run. If all {len(past):,} have: {command}"
+            )
         if contract:
             drafts = {
                 table: draft_of_source(found.dbt_manifests[0], table)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dpone_impact_dagster.conform.column_types import column_type
 from dpone_impact_dagster.conform.layout import Column
 from dpone_impact_dagster.conform.loading import Loading
-from dpone_impact_dagster.conform.script import Script, indented, problems
+from dpone_impact_dagster.conform.script import SIGNATURE, Script, indented, problems
 from dpone_impact_dagster.conform.spec import VERSION_COLUMN
 from dpone_impact_dagster.model.tables import TableName
 
@@ -21,7 +21,7 @@ class Backfill(Loading):
         script = Script(
             self.dialect,
             f"Conforms {spec.target} from {sources}.",
-            f"Written by `dpone-impact conform` with the strategy {spec.strategy}.",
+            f"{SIGNATURE} with the strategy {spec.strategy}.",
         )
         if obstacles := self.obstacles(extended=False):
             script.part("phase check", [], "Nothing is changed unless every raw row fits.")

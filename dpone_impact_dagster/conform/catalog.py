@@ -10,6 +10,7 @@ from dpone_impact_dagster.contracts.contract import plain
 from dpone_impact_dagster.contracts.odcs.drafts import as_yaml
 
 Entry = dict[str, Any]
+ID_PREFIX = "conformed:"
 
 # What still holds of a field in the conformed table. Rules and relationships are the raw table's.
 _KEPT = ("logicalType", "logicalTypeOptions", "items", "properties", "classification", "tags")
@@ -33,7 +34,7 @@ def catalog_contract(layout: Layout) -> str:
         {
             "apiVersion": "v3.2.0",
             "kind": "DataContract",
-            "id": f"conformed:{spec.target}",
+            "id": f"{ID_PREFIX}{spec.target}",
             "version": newest.label,
             "status": "active",
             **({"team": team} if team else {}),

@@ -8,7 +8,7 @@ from msgspec import Struct
 from dpone_impact_dagster.conform.column_types import Unconvertible, column_type
 from dpone_impact_dagster.conform.conversions import convert, holds_the_same, overridden
 from dpone_impact_dagster.conform.layout import successors
-from dpone_impact_dagster.conform.script import Script, problems
+from dpone_impact_dagster.conform.script import SIGNATURE, Script, problems
 from dpone_impact_dagster.conform.spec import Spec
 from dpone_impact_dagster.conform.triggers import Copier
 from dpone_impact_dagster.conform.values import Misfit
@@ -77,7 +77,7 @@ def expand_and_contract(retirements: Sequence[Retirement], dialect: Dialect, ser
     names = ", ".join(f"{r.table}.{r.column}" for r in retirements)
     script = Script(
         dialect,
-        f"Retires {names}. Written by `dpone-impact conform`.",
+        f"Retires {names}. {SIGNATURE}.",
         "Approve it with `--through-phase expand` now, and the rest after the deprecation window.",
     )
     replaced = [(r, r.replacement) for r in retirements if r.replacement]

@@ -45,7 +45,7 @@ def remedy_of_spec(spec: Spec) -> Remedy:
     if spec.strategy == Strategy.EXPAND_CONTRACT:
         retirements = expansion_of(spec)
         sql = expand_and_contract(retirements, spec.dialect, spec.served)
-        notes = _not_inherited(retirements)
+        notes = _notes(retirements, spec.dialect)
         return Remedy(sql=sql, strategy=spec.strategy, notes=notes, contract_files=files)
     layout = lay_out(spec)
     return Remedy(
@@ -125,13 +125,19 @@ def remedy_of_changes(
             )
         retirements.append(Retirement(change.table, change.column, replacement))
     sql = expand_and_contract(retirements, dialect, "")
-    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT, notes=_not_inherited(retirements))
+    return Remedy(sql=sql, strategy=Strategy.EXPAND_CONTRACT, notes=_notes(retirements, dialect))
 
 
-def _not_inherited(retirements: Sequence[Retirement]) -> list[str]:
-    return [
+def _notes(retirements: Sequence[Retirement], dialect: Dialect) -> list[str]:
+    notes = [
         f"{old.replacement.name} gets no default, index or key from {old.column}, and those go "
         "when it is dropped. Add what it needs before the contract phase."
         for old in retirements
         if old.replacement
     ]
+    if notes and dialect.engine == "postgres":
+        notes.append(
+            "The backfill updates every row, so the table's own triggers fire, such as one that "
+            "sets updated_at. With a snapshot, the plan lists what they overwrite."
+        )
+    return notes

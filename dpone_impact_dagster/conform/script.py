@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from dpone_impact_dagster.dialects import Dialect
 
+# The heading of every script says this.
+SIGNATURE = "Written by `dpone-impact conform`"
+
 
 class Script:
     def __init__(self, dialect: Dialect, *heading: str) -> None:

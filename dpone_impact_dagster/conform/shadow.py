@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from dpone_impact_dagster.conform.script import Script
+from dpone_impact_dagster.conform.script import SIGNATURE, Script
 from dpone_impact_dagster.dialects import Dialect, tokenize
 from dpone_impact_dagster.model.changes import Change, LayoutPart
 from dpone_impact_dagster.model.errors import InputError, Refusal
@@ -39,7 +39,7 @@ def shadow_rebuild(name: str, table: TableName, changes: Sequence[Change], targe
     exchange = f"EXCHANGE TABLES {old} AND {shadow}"
     script = Script(
         dialect,
-        f"Rebuilds {table} for {name}. Written by `dpone-impact conform`.",
+        f"Rebuilds {table} for {name}. {SIGNATURE}.",
         "Approve it with `--through-phase cutover` to keep the old rows for a while.",
     )
     create = "\n".join([f"CREATE TABLE {shadow} AS {old}", *layout])

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 
 from dpone_impact_dagster.changes.steps import migration_steps
-from dpone_impact_dagster.conform.script import Script, problems
+from dpone_impact_dagster.conform.script import SIGNATURE, Script, problems
 from dpone_impact_dagster.dialects import Dialect
 from dpone_impact_dagster.lineage.sql.parsing import parse
 from dpone_impact_dagster.lineage.trace.damage import Unfollowed
@@ -34,7 +34,7 @@ def around_views(
         made += _create(view, select, gone, dialect)
     script = Script(
         dialect,
-        f"Makes the views in the way of {migration.name} again. Written by `dpone-impact conform`.",
+        f"Makes the views in the way of {migration.name} again. {SIGNATURE}.",
     )
     script.part("phase check", [])
     script.part("validate", [problems(dialect, (_edited(view, dialect) for view in views))])

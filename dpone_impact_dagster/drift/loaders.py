@@ -14,7 +14,8 @@ _VARIANT = re.compile(
     re.IGNORECASE,
 )
 _SCRATCH_TABLE = re.compile(
-    r"_dlt_.*|_airbyte_.*|.*(?:_airbyte_tmp|_ab_soft_reset|__dbt_tmp\d*|__dbt_backup)",
+    r"_dlt_.*|_airbyte_.*|.*(?:_airbyte_tmp|_ab_soft_reset|__dbt_tmp\d*|__dbt_backup)"
+    r"|.*__quarantine(?:_\d+)?",
     re.IGNORECASE,
 )
 _SCRATCH_SCHEMA = re.compile(

@@ -7,6 +7,8 @@ from pathlib import Path
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.project.project import MigrationFile, Project
 
+_FETCH_ALL = "fetch the whole history: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab."
+
 
 def changed_on_branch(project: Project, base: str | None) -> list[MigrationFile]:
     """In the project's order, with what is not committed yet. `base` is what it merges into."""
@@ -18,11 +20,17 @@ def changed_on_branch(project: Project, base: str | None) -> list[MigrationFile]
         raise InputError("Name the branch that this one merges into, as in --base origin/main.")
     top = Path(_git(project.root, "rev-parse", "--show-toplevel").removesuffix("\n"))
     try:
+        _git(top, "rev-parse", "--verify", f"{base}^{{commit}}")
+    except InputError:
+        raise InputError(
+            f"This clone has no branch {base}. Name one that it has, such as origin/main. In CI, "
+            f"{_FETCH_ALL}"
+        ) from None
+    try:
         fork = _git(top, "merge-base", base, "HEAD").strip()
     except InputError as error:
         raise InputError(
-            f"Where this branch left {base} cannot be told. In CI, fetch the whole history: "
-            f"`fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab. {error}"
+            f"Where this branch left {base} cannot be told. In CI, {_FETCH_ALL} {error}"
         ) from None
     names = _git(top, "diff", "-z", "--name-only", "--no-renames", fork, "--")
     names += _git(top, "ls-files", "-z", "--others", "--exclude-standard")

@@ -225,6 +225,10 @@ class DriftWatch:
                 effect = consumer.effect if is_grave else Effect.CHANGES
                 if effect is Effect.BREAKS or changes[cause].hazard not in _HARMLESS:
                     own = replace(consumer, effect=effect, causes=(), grave_causes=(), routes=())
+                    is_its_own = effect is consumer.effect and changes[cause].column in own.columns
+                    if len(consumer.causes) > 1 and not is_its_own:
+                        # Its reason and its columns are those of the gravest change.
+                        own = replace(own, reason="is reached by this change too", columns=())
                     hurt[cause].append(own)
         last = last_report(self._project.store, target.name)
         earlier = {drift.identity: drift for drift in (last.drift if last else ())}

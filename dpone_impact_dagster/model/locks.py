@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dpone_impact_dagster.model.wording import counted
+
 HeldOut = Literal["nobody", "writers of its rows", "writers", "readers and writers", "unknown"]
 Work = Literal["none", "scan", "rewrite"]
 Probe = Literal["cast", "copied_column", "cutover"]
@@ -57,7 +59,7 @@ class LockAdvice(Struct, frozen=True, kw_only=True):
     @property
     def size(self) -> str:
         """Such as `about 1,200,000 rows, 96 MB`. Empty if unknown."""
-        parts = [f"about {self.rows:,} rows"] if self.rows else []
+        parts = [f"about {counted(self.rows, 'row')}"] if self.rows else []
         if self.bytes and self.bytes >= 2**30:
             parts.append(f"{self.bytes / 2**30:,.1f} GB")
         elif self.bytes and self.bytes >= 2**20:

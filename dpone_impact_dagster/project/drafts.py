@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dpone_impact_dagster.contracts import draft_contract, draft_from_dbt_source
 from dpone_impact_dagster.model.documents import read_json, write_whole
 from dpone_impact_dagster.model.errors import InputError
@@ -27,6 +29,7 @@ def draft_of_table(project: Project, name: str, engine: str | None, connection: 
         table = database.dialect.parse_table(name, "the table")
         if (shape := database.shape(table)) is None:
             raise InputError(f"{target.name} has no table {table}")
+        shape = replace(shape, primary_key=database.primary_key(table))
     return draft_contract(table, shape, target.type)
 
 

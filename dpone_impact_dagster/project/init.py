@@ -21,9 +21,10 @@ from dpone_impact_dagster.dialects import dialect_for, engine_named
 from dpone_impact_dagster.impact.policy import Policy
 from dpone_impact_dagster.model.documents import at, read_document, read_text, write_whole
 from dpone_impact_dagster.model.errors import InputError
+from dpone_impact_dagster.model.settings import read_settings
 from dpone_impact_dagster.project.config import ProjectConfig, TargetConfig
 from dpone_impact_dagster.project.engine_signs import engine_of
-from dpone_impact_dagster.project.manifests import Manifest, manifest_in
+from dpone_impact_dagster.project.manifests import Manifest, beside, manifest_in
 from dpone_impact_dagster.project.project import PROJECT_FILE
 from dpone_impact_dagster.project.rendering import USUAL_COMMANDS
 
@@ -54,6 +55,7 @@ def write_project(
     if (file := root / PROJECT_FILE).exists():
         raise InputError(f"{file} exists already. Edit it, or remove it to start again.")
     root = root.resolve()
+    _refuse_a_second_project(root)
     found = _survey(root)
     if engine:
         found.engines = [engine_named(engine, "--engine")]
@@ -85,6 +87,16 @@ def project_schema() -> str:
     return json.dumps(schema | {"title": PROJECT_FILE}, indent=2) + "\n"
 
 
+def _refuse_a_second_project(root: Path) -> None:
+    """A file answers to the nearest impact.yaml, so a new one would take it out of its gate."""
+    for file in filter(Path.is_file, (folder / PROJECT_FILE for folder in root.parents)):
+        config = read_settings(read_document(file) or {}, ProjectConfig, file)
+        for entry in (*config.migrations, *config.contracts):
+            held = beside(file, entry if isinstance(entry, str) else entry.path).resolve()
+            if held.is_relative_to(root) or root.is_relative_to(held):
+                raise InputError(f"{held} belongs to the project in {file}. Edit that file.")
+
+
 def _settle_engines(root: Path, found: Repository, ask: Callable[[str], str | None]) -> None:
     for folder in found.migrations:
         found.engine_of[folder] = engine_of(folder)
@@ -111,6 +123,7 @@ def _survey(root: Path) -> Repository:
             name
             for name in subfolders
             if name[0] != "." and name not in _FOREIGN and folder / name not in dbt_sql
+            if not (folder / name / PROJECT_FILE).is_file()
         )
         files = [folder / name for name in sorted(names)]
         found.manifests += filter(None, map(_manifest, files))
@@ -232,7 +245,7 @@ def _lines(root: Path, found: Repository) -> Iterator[str]:
     yield "  # observe records what the gate would say, and blocks nothing. Then switch to gate."
     yield "  mode: observe"
     yield "  sources:"
-    yield f"    manifests: {'true' if found.manifests else 'false'}"
+    yield f"    manifests: {'true' if found.manifests else 'false'}  # dpone's, not dbt's"
     for number, manifest in enumerate(found.dbt_manifests):
         yield f"    {'# ' if number else ''}dbt_manifest: {written(manifest)}"
     yield "    # openlineage: lineage/events.jsonl"

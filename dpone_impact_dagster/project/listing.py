@@ -31,7 +31,7 @@ from dpone_impact_dagster.model.documents import (
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.findings import Finding
 from dpone_impact_dagster.model.ids import short
-from dpone_impact_dagster.model.wording import suggestion
+from dpone_impact_dagster.model.wording import listed, suggestion
 from dpone_impact_dagster.project.config import (
     PROJECT_FILE,
     Folder,
@@ -122,8 +122,9 @@ class Listing:
         ]
         if len(versions) == 1:
             return known[versions[0]]
-        hint = suggestion(given, versions or known)
-        raise InputError(f"{given}: no such file or migration. {hint}")
+        if versions:
+            raise InputError(f"{given} can mean {listed(versions)}. Give the whole name.")
+        raise InputError(f"{given}: no such file or migration. {suggestion(given, known)}")
 
     @cached_property
     def _layouts(self) -> list[tuple[Folder, Layout]]:

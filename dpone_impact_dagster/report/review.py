@@ -23,8 +23,10 @@ def plan_page(plan: Plan, next_steps: Sequence[str] = ()) -> Page:
         headline, tone = f"{plan.migration} is blocked", "bad"
     elif plan.required_approvals or plan.required_owners:
         headline = f"{plan.migration} {'needs' if plan.is_enforced else 'would need'} approval"
-    else:
+    elif plan.subjects or plan.statements:
         headline = f"{plan.migration} needs no approval"
+    else:
+        headline = f"{plan.migration} changes no column or row, and needs no approval"
     blocks: list[Block] = [
         notes("Blockers", plan.findings.blockers, "bad"),
         *impact_blocks(plan),
@@ -139,7 +141,8 @@ def coverage_line(coverage: Coverage) -> str:
 
 
 def coverage_notes(coverage: Coverage) -> Notes:
-    return Notes("Not traced by column", [f"{n:,}: {why}" for why, n in coverage.reasons.items()])
+    lines = [f"{counted(n, 'consumer')}: {why}" for why, n in coverage.reasons.items()]
+    return Notes("Not traced by column", lines)
 
 
 def warning_notes(plan: Plan, warnings: Sequence[Finding]) -> list[Notes]:

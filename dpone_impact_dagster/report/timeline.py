@@ -11,11 +11,15 @@ from dpone_impact_dagster.report.page import Listing
 
 
 def timeline(records: Sequence[Record]) -> Listing:
-    rows = [
-        (spoken(r.at), r.outcome.status if r.outcome else r.kind, short(r.pack_id), _detail(r))
-        for r in records
-    ]
+    rows = [(spoken(r.at), _what(r), short(r.pack_id), _detail(r)) for r in records]
     return Listing("History", ("When", "What", "pack_id", "Detail"), rows)
+
+
+def _what(record: Record) -> str:
+    if record.outcome:
+        return record.outcome.status
+    # It is kept in gate mode too, where "observed" would suggest that nothing was blocked.
+    return "judged" if record.observation else record.kind
 
 
 def _detail(record: Record) -> str:

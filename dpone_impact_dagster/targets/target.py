@@ -172,6 +172,10 @@ class Target(ABC):
         """The columns that an INSERT without a column list leaves out."""
         return ()
 
+    def primary_key(self, table: TableName) -> tuple[str, ...]:
+        """The columns that the engine keeps unique, for the draft of a contract."""
+        return ()
+
     def spreads_writes(self, table: TableName) -> bool:
         """Whether updating or deleting its rows can change those of another table."""
         return True

@@ -43,3 +43,13 @@ def test_only_plain_sql_takes_the_engine_of_the_dbt_project(tmp_path):
     write(tmp_path / "migrations/2_b.sql", "SELECT 2")
     write_project(tmp_path)
     assert engines(tmp_path) == {"1_a": "mysql", "2_b": "snowflake"}
+
+
+def test_no_second_project_takes_migrations_out_of_their_gate(tmp_path):
+    write(tmp_path / "app/db/migrations/1_a.sql", "DROP TABLE a")
+    write_project(tmp_path / "app", "duckdb")
+    for folder in ("app/db", "app/db/migrations"):
+        refused = cli("init", cwd=tmp_path / folder)
+        assert (refused.code, "belongs to the project in" in refused.text) == (1, True)
+    write_project(tmp_path, "duckdb")
+    assert Project.at(tmp_path).migrations() == {}

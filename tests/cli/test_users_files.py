@@ -122,3 +122,28 @@ def test_a_placeholder_goes_into_the_sql_as_it_was_written(shop):
     shop.migration("1", "SELECT ${a}, ${b}, ${c}, '${d}', '${e}';")
     [statement] = shop.json("plan", "1")["statements"]
     assert statement["sql"] == "SELECT true, 1.10, 007, '2024-01-02', 'no'"
+
+
+def test_conform_replaces_only_what_it_wrote(shop):
+    mine = shop.migration("mine", "SELECT 1;")
+    assert (
+        "conform did not write it"
+        in shop.cli("conform", "migrations/drop.sql", "--output", mine).err
+    )
+    assert mine.read_text() == "SELECT 1;"
+    for _ in range(2):
+        assert shop.cli("conform", "migrations/drop.sql", "--output", "two_steps.sql").code == 0
+
+
+def test_an_approver_is_told_when_the_file_held_another_ones_approval(shop):
+    output = "--output", "approvals/drop.yaml"
+    assert "replaces the approval by Zoë" in shop.approve("drop", *output).err
+    assert "replaces" not in shop.approve("drop", *output).err
+
+
+def test_a_misspelt_column_of_a_declared_consumer_is_pointed_out(shop):
+    shop.policy(sources={"database": True})
+    shop.cli("snapshot")
+    assert "no such column" not in shop.cli("plan", "drop").text
+    shop.add_consumer("sales", "growth", "noet")
+    assert "sales is declared to read noet" in shop.cli("plan", "drop").text

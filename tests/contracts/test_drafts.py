@@ -9,6 +9,7 @@ from dpone_impact_dagster.contracts import (
 from dpone_impact_dagster.model.errors import InputError
 from dpone_impact_dagster.model.tables import Column, TableName, TableShape
 from tests.contracts.documents import write
+from tests.shop import Shop
 
 SOURCE = "source.shop.raw.orders"
 
@@ -54,3 +55,11 @@ def test_a_dbt_source_brings_its_tests_and_catalog_types(tmp_path):
     assert field.description == "Where it is"
     with pytest.raises(InputError, match=SOURCE):
         draft_from_dbt_source(MANIFEST, "raw.order")
+
+
+@pytest.mark.parametrize("engine", ["duckdb_db", "postgres_db"])
+def test_a_draft_of_a_live_table_has_its_key_in_order(request, tmp_path, engine):
+    database = request.getfixturevalue(engine)
+    database.run("CREATE TABLE lines (n int, id int, note text, PRIMARY KEY (id, n))")
+    text = Shop(tmp_path / "project", database).cli("contract", "draft", "lines").out
+    assert read_contract(write(tmp_path, text)).tables[0].key == ("id", "n")

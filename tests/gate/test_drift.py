@@ -188,3 +188,15 @@ def test_a_stored_baseline_and_report_carry_on(shop):
     [stored] = shop.gate().open_drift()
     assert drift(shop) == (2, {("drop_column", "amount"): ["margin"]})
     assert shop.gate().open_drift()[0].first_seen == stored.first_seen
+
+
+def test_a_consumer_is_not_given_the_reason_of_another_change(watched):
+    watched.db.run(DROP_NOTE, "ALTER TABLE shop.orders ALTER amount TYPE TEXT")
+    found = watched.json("drift")["drift"]
+    reasons = {one["change"]["column"]: one["consumers"][-1]["reason"] for one in found}
+    assert ("note" in reasons["note"], "note" in reasons["amount"]) == (True, False)
+
+
+def test_our_own_quarantine_table_is_no_drift(watched):
+    watched.db.run("CREATE TABLE shop.orders__quarantine (id int)")
+    assert drift(watched) == (0, {})

@@ -244,12 +244,18 @@ class Cutover:
 
 def _way_past(step: Step, comparison: Comparison | None) -> str:
     """Without a comparison, apply cannot see that the new table has been brought up to date."""
-    by_hand = f"run the step yourself and then `dpone-impact settle --step {step.number} --ran`"
+    by_hand = (
+        "run the step yourself and then `dpone-impact settle` on this migration with "
+        f"`--step {step.number} --ran`"
+    )
     if step.validates:
         return "Copy the changes over and apply again."
     if comparison is None:
         return f"Copy the changes over, {by_hand}."
-    return f"Copy the changes over and apply again, or {by_hand}."
+    return (
+        "Copy the changes over and apply again. A row that was deleted or updated in the new "
+        f"table counts too: if only such rows are left, {by_hand}."
+    )
 
 
 def _changes_rows(action: act.Action) -> bool:

@@ -82,13 +82,17 @@ class Reactions:
             hooks += (hook for hook in standing if (name.name, hook.label) not in self._dropped)
         if not self._updating:
             self._fired.clear()
+        # All are claimed first, so that none is taken to be set off by the one before it.
+        firing = []
         for hook in hooks:
             misses = columns and hook.columns and not set(columns) & set(hook.columns)
             if event in hook.events and not misses and (hook, event) not in self._fired:
                 self._fired.add((hook, event))
-                self._updating.append(names[0] if event == "update" else None)
-                self._run(hook, hook.label, hook.runs, hook.reads)
-                self._updating.pop()
+                firing.append(hook)
+        for hook in firing:
+            self._updating.append(names[0] if event == "update" else None)
+            self._run(hook, hook.label, hook.runs, hook.reads)
+            self._updating.pop()
 
     def _only_fills_columns(self, function: TableName) -> bool:
         return function.name in COLUMN_FILLERS and not any(r.body for r in self._routines(function))

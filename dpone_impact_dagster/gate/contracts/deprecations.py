@@ -94,7 +94,8 @@ class Deprecations:
         title = f"The contract {revision.contract.name or revision.contract.id} {fate}"
         closing = (
             f"The deprecation window ends on {review.window_ends:%Y-%m-%d}. When you are ready, "
-            f"run `dpone-impact acknowledge {version.name}`, or acknowledge_job in Dagster."
+            f"run `dpone-impact acknowledge {version.name} --by NAME`, or acknowledge_job in "
+            "Dagster."
         )
         deliveries = []
         for owner in review.to_notify:
@@ -123,7 +124,9 @@ def owed(review: ProcessReview, name: str, phase: str | None = None) -> Circumst
         if blocker.has(Code.CONTRACT_NOTICE_MISSING):
             blocker = blocker.worded(after=f"Run `dpone-impact contract notify {name}`.")
         elif blocker.has(Code.CONTRACT_WINDOW_OPEN) and review.unanswered:
-            blocker = blocker.worded(after=f"Each can run `dpone-impact acknowledge {name}`.")
+            blocker = blocker.worded(
+                after=f"Each can run `dpone-impact acknowledge {name} --by NAME`."
+            )
         blockers.append(blocker)
     deprecation = Deprecation(
         migration=name,

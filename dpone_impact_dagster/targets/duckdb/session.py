@@ -123,15 +123,25 @@ class DuckDBTarget(Target):
         return TableName(table.name, table.schema or schema, database)
 
     def shape(self, table: TableName) -> TableShape | None:
-        table = self.locate(table)
-        database, schema, name = (self.dialect.literal(part) for part in table.parts)
         rows = self.query(
             "SELECT column_name, data_type, is_nullable FROM duckdb_columns()"
-            f" WHERE lower(database_name) = lower({database})"
-            f" AND lower(schema_name) = lower({schema}) AND lower(table_name) = lower({name})"
-            " ORDER BY column_index"
+            f" WHERE {self._is_about(table)} ORDER BY column_index"
         )
         return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
+
+    def primary_key(self, table: TableName) -> tuple[str, ...]:
+        rows = self.query(
+            "SELECT constraint_column_names FROM duckdb_constraints()"
+            f" WHERE {self._is_about(table)} AND constraint_type = 'PRIMARY KEY'"
+        )
+        return tuple(rows[0][0]) if rows else ()
+
+    def _is_about(self, table: TableName) -> str:
+        database, schema, name = map(self.dialect.literal, self.locate(table).parts)
+        return (
+            f"lower(database_name) = lower({database})"
+            f" AND lower(schema_name) = lower({schema}) AND lower(table_name) = lower({name})"
+        )
 
     def spreads_writes(self, table: TableName) -> bool:
         return False

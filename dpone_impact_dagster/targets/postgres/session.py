@@ -244,6 +244,14 @@ class PostgresTarget(Target):
         )
         return TableShape(columns=tuple(Column(*row) for row in rows)) if rows else None
 
+    def primary_key(self, table: TableName) -> tuple[str, ...]:
+        rows = self.query(
+            "SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid"
+            f" AND attnum = ANY (conkey) WHERE conrelid = {self._oid(table)} AND contype = 'p'"
+            " ORDER BY array_position(conkey, attnum)"
+        )
+        return tuple(name for (name,) in rows)
+
     def spreads_writes(self, table: TableName) -> bool:
         # A foreign key that points at the table shows as a trigger.
         return bool(
