@@ -1,8 +1,11 @@
 """PostgreSQL's views follow a rename, and DuckDB's do not. The engine is the judge."""
 
+import json
+
 import pytest
 
 from dpone_impact_dagster.targets import SqlError
+from tests.dbt.projects import manifest, save
 from tests.shop import Shop
 
 RENAME = "ALTER TABLE orders RENAME amount TO total;"
@@ -62,3 +65,16 @@ def test_any_other_view_breaks(request, tmp_path, engine, sql):
     database.run(*sql.split(";")[:-1])
     with pytest.raises(SqlError):
         database.rows("SELECT earned FROM doubled")
+
+
+def test_a_view_that_dbt_builds_breaks_at_its_next_run(postgres_db, tmp_path):
+    shop = shop_with_views(postgres_db, tmp_path, RENAME)
+    view = {
+        "sql": "select sum(amount) as earned from public.orders",
+        "config": {"materialized": "view"},
+    }
+    text = json.dumps(manifest({"revenue": view}, schema="public", engine="postgres"))
+    [(database,)] = postgres_db.rows("SELECT current_database()")
+    save(shop.root / "prod", json.loads(text.replace('"db', f'"{database}')), catalog=False)
+    shop.policy(sources={"dbt_manifest": "prod/manifest.json"})
+    assert effects(shop) == {"revenue": "breaks", "doubled": "changes"}
