@@ -102,6 +102,9 @@ class CastChecks:
     def altered_as_text(self, cast: Cast) -> str:
         return self.lost(cast)
 
+    def altered_as_json(self, cast: Cast) -> str:
+        return self.lost(cast)
+
     def altered_as_time(self, cast: Cast) -> str:
         return self.differs_as(cast, "timestamptz")
 
@@ -128,6 +131,8 @@ class CastChecks:
         # jsonb drops spacing and the order of keys, which are no part of the value.
         if old != "text" and not old == new == "json":
             return [self.altered_by_round_trip(cast), self.differs_as(cast, "text")]
+        if new == "json":
+            return [self.altered_as_json(cast)]
         if new == "number":
             # '1.50' and 1.5 are one value. '007' and 7 are not.
             padded = f"substr({cast.value}, 1, 2) BETWEEN '00' AND '09'"

@@ -40,7 +40,12 @@ CASTS = [
     (CH, "Date32", "'1950-01-01', '2024-01-01'", "Date", "changed 1"),
     (PG, "BIGINT", "5000000000, 5000000000, 1, NULL", "INTEGER", "rejected 2"),
     (PG, "TEXT", "'abcd', 'ab'", "VARCHAR(3)", "changed 1"),
-    (PG, "JSON", """'{"a":1}'""", "JSONB", None),
+    (PG, "JSON", r"""'{"b" :1,"a":"\u0022\\"}', '[{"a":1},{"a":1}]'""", "JSONB", None),
+    (PG, "JSON", """'{"a":1,"a":2}', '{"a":1}'""", "JSONB", "changed 1"),
+    (PG, "TEXT", r"""'[{"k":{"a":1,"\u0061":2}}]', '7'""", "JSONB", "changed 1"),
+    (PG, "TEXT", """'{"a":1,"a":2}'""", "JSON", None),
+    (PG, "TEXT", """'{"a":1}', '{a}'""", "JSONB", "rejected 1"),
+    (PG, "JSON[]", """ARRAY['{"a":1,"a":2}'::json], ARRAY['7'::json]""", "JSONB[]", "changed 1"),
     (DUCK, "BIGINT", "5000000000, 1, NULL", "INTEGER", "rejected 1"),
 ]
 NAME = 'it\'s "a" `na`me; --'

@@ -12,6 +12,17 @@ class PostgresCasts(CastChecks):
     def altered_as_text(self, cast: Cast) -> str:
         return self.differs_as(cast, "text")
 
+    def altered_as_json(self, cast: Cast) -> str:
+        """jsonb keeps only the last value of a repeated key, and so has fewer strings."""
+        return self.differs(self._quotes(cast.result, cast.new), self._quotes(cast.value, cast.old))
+
+    def _quotes(self, value: str, type_: str) -> str:
+        """Only the quotation marks that open and close the strings of a JSON text."""
+        is_array = self.dialect.stored_type(type_).item
+        text = f"array_to_string({value}, '')" if is_array else f"CAST({value} AS text)"
+        escapes_and_others = self.dialect.literal(r'\\.|[^"]')
+        return f"regexp_replace({text}, {escapes_and_others}, '', 'g')"
+
     def count_rejected(self, cast: Cast) -> int | None:
         try:
             self.query(f"DO {self.dialect.literal(_tried_one_by_one(cast))}")
